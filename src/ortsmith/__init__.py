@@ -1,0 +1,52 @@
+"""Gets, builds and checks ONNX Runtime for any target.
+
+Each name loads on first use, so that `import ortsmith` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ortsmith.errors import BuildError, CheckError, OrtsmithError, RequestError, UnavailableError
+
+if TYPE_CHECKING:
+    from ortsmith.api.building import BuildResult, build
+    from ortsmith.api.checking import Report, check
+    from ortsmith.api.getting import get
+    from ortsmith.api.results import Prefix
+    from ortsmith.model.manifest import Finding, Manifest, Proof
+    from ortsmith.system.report import Reporter
+
+__version__ = "0.1.0"
+__all__ = [
+    "BuildError",
+    "BuildResult",
+    "CheckError",
+    "Finding",
+    "Manifest",
+    "OrtsmithError",
+    "Prefix",
+    "Proof",
+    "Report",
+    "Reporter",
+    "RequestError",
+    "UnavailableError",
+    "build",
+    "check",
+    "get",
+]
+_HOMES = {
+    "api.building": ("BuildResult", "build"),
+    "api.checking": ("Report", "check"),
+    "api.getting": ("get",),
+    "api.results": ("Prefix",),
+    "model.manifest": ("Finding", "Manifest", "Proof"),
+    "system.report": ("Reporter",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"ortsmith.{module}"), name)
+        raise AttributeError(f"module 'ortsmith' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from ortsmith.cli.main import main
+
+main()

@@ -1,0 +1,298 @@
+"""`build`: a prefix from source."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ortsmith import __version__
+from ortsmith.api.arguments import StrPath, existing, explained, host_target, many, outputs_for, parse_targets, split
+from ortsmith.api.results import Prefix, hand_over
+from ortsmith.builder import deps as dependencies
+from ortsmith.builder import sdks, toolchain
+from ortsmith.builder.plan import Plan, make_plan, require_coherent
+from ortsmith.builder.source import Source, digest, local_version, resolve_source, tree_hashes
+from ortsmith.builder.toolchain import Tools
+from ortsmith.builder.workspace import Workspace
+from ortsmith.config import load_settings
+from ortsmith.errors import RequestError
+from ortsmith.model.manifest import Input
+from ortsmith.model.names import lookup
+from ortsmith.model.providers import parse_providers, require_possible
+from ortsmith.model.request import CONFIGS, BuildRequest, SourceRequest
+from ortsmith.model.targets import APPLE, Target, find_target
+from ortsmith.model.versions import parse_floor, parse_wish
+from ortsmith.prefix.context import Context
+from ortsmith.system.files import file_hash, key_of
+from ortsmith.system.report import Reporter
+
+if TYPE_CHECKING:
+    from ortsmith.builder.staging import Overlay
+
+_COMPILER_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "ASMFLAGS", "LDFLAGS", "CUDAFLAGS", "CPATH", "SDKROOT")
+_FOR_SYSTEMS = {"glibc": ("linux",), "toolchain": ("linux",), "android_api": ("android",), "apple_min": APPLE}
+_FOR_SYSTEMS |= {"msvc_runtime": ("windows",)}
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    target: str
+    build_dir: Path
+    prefix: Prefix | None = None
+    """None after `update` alone, an export of the dependencies, or a dry run."""
+    plan: Plan | None = None
+    """Of a dry run."""
+
+
+class Phases(NamedTuple):
+    build: bool
+    test: bool
+    clean: bool
+    from_store: bool
+    jobs: int | None
+    vectors: Path | None
+
+
+def build(
+    version: str | None = None,
+    *,
+    targets: str | Iterable[str] | None = None,
+    providers: str | Iterable[str] | None = None,
+    output: StrPath | None = None,
+    source: StrPath | None = None,
+    ref: str | None = None,
+    source_sha256: str | None = None,
+    patches: StrPath | Iterable[StrPath] | None = None,
+    deps: StrPath | None = None,
+    export_deps: StrPath | None = None,
+    config: str = "Release",
+    static: bool = False,
+    pic: bool = True,
+    msvc_runtime: str = "dynamic",
+    glibc: str | None = None,
+    android_api: int | None = None,
+    apple_min: str | None = None,
+    toolchain: str = "auto",
+    cuda_archs: str | Iterable[str] | None = None,
+    gpu_targets: str | Iterable[str] | None = None,
+    homes: Mapping[str, StrPath] | None = None,
+    defines: str | Iterable[str] | Mapping[str, str] | None = None,
+    jobs: int | None = None,
+    build_dir: StrPath | None = None,
+    update: bool = False,
+    build: bool = False,
+    test: bool = False,
+    clean: bool = False,
+    test_vectors: StrPath | None = None,
+    unit_tests: bool = False,
+    dry_run: bool = False,
+    offline: bool = False,
+    reporter: Reporter | None = None,
+) -> list[BuildResult]:
+    """A result for each target. The arguments are the options of `ortsmith build`.
+
+    `homes` names SDK folders: cuda, cudnn, tensorrt, rocm, openvino and ndk.
+    """
+    if jobs is not None and jobs < 1:
+        raise RequestError(f"-j takes 1 or more, not {jobs}. Leave it out to size the jobs by free memory.")
+    chosen = parse_targets(targets)
+    kits = {name: name for name in sdks.KITS}
+    common = BuildRequest(
+        target=chosen[0],
+        providers=parse_providers(split(providers)),
+        config=lookup("config", config, {name.lower(): name for name in CONFIGS}),
+        static=static,
+        pic=pic,
+        msvc_runtime=lookup("MSVC runtime", msvc_runtime, {"dynamic": "dynamic", "static": "static"}),
+        glibc=parse_floor("--glibc", glibc),
+        android_api=android_api,
+        apple_min=parse_floor("--apple-min", apple_min),
+        toolchain=lookup("toolchain", toolchain, {"auto": "auto", "system": "system"}),
+        cuda_archs=tuple(name.lower().removeprefix("sm_").replace(".", "") for name in split(cuda_archs)),
+        gpu_targets=tuple(split(gpu_targets)),
+        defines=_parse_defines(defines),
+        unit_tests=unit_tests,
+        homes=tuple(
+            (lookup("SDK", name, kits), Path(home).expanduser()) for name, home in sorted((homes or {}).items())
+        ),
+    )
+    requests = [_for_target(common, target, chosen) for target in chosen]
+    patch_files: list[StrPath] = many(patches)
+    wanted = SourceRequest(
+        parse_wish(version),
+        None if source is None else os.path.expanduser(source),
+        ref,
+        source_sha256 and source_sha256.strip().lower(),
+        tuple(existing("--patch", patch, folder=False) for patch in patch_files),
+        None if deps is None or dry_run else existing("--deps", deps, folder=True).resolve(),
+    )
+    context = Context(load_settings(offline=offline), reporter)
+    workspaces = [_workspace(context, request, wanted, build_dir, several=len(chosen) > 1) for request in requests]
+    with explained():
+        if dry_run:
+            return [_dry_run(request, wanted, space) for request, space in zip(requests, workspaces, strict=True)]
+        if export_deps is not None:
+            _export(context, requests, wanted, Path(export_deps).expanduser())
+            return [BuildResult(r.target.name, w.root) for r, w in zip(requests, workspaces, strict=True)]
+        vectors = None if test_vectors is None else _vector_folder(test_vectors)
+        everything = not (update or build or test)
+        from_store = everything and not (clean or unit_tests or vectors)
+        phases = Phases(build or everything, test or everything, clean, from_store, jobs, vectors)
+        surveys = [_require_tools(request) for request in requests]
+        outputs = outputs_for(output, chosen)
+        for workspace in workspaces:
+            workspace.require_usable()
+        with context.store.in_use():
+            resolved = resolve_source(context, wanted)
+            return [
+                _build(context, request, wanted, resolved, survey, workspace, phases, outputs[request.target])
+                for request, survey, workspace in zip(requests, surveys, workspaces, strict=True)
+            ]
+
+
+def _parse_defines(defines: str | Iterable[str] | Mapping[str, str] | None) -> tuple[str, ...]:
+    listed: list[str] = [f"{k}={v}" for k, v in defines.items()] if isinstance(defines, Mapping) else many(defines)
+    for define in listed:
+        if not re.match(r"[A-Za-z_][\w.+:-]*=", define):
+            raise RequestError(f"-D takes NAME=VALUE, not {define!r}. Add the value.")
+    return tuple(listed)
+
+
+def _for_target(common: BuildRequest, target: Target, chosen: list[Target]) -> BuildRequest:
+    """An option for one system applies to the targets of that system, if there is one among those chosen."""
+    request = common._replace(target=target)
+    for name, systems in _FOR_SYSTEMS.items():
+        if target.system not in systems and any(other.system in systems for other in chosen):
+            request = request._replace(**{name: BuildRequest._field_defaults[name]})
+    require_possible(target, request.providers)
+    require_coherent(request)
+    return request
+
+
+def _workspace(
+    context: Context, request: BuildRequest, wanted: SourceRequest, named: StrPath | None, *, several: bool
+) -> Workspace:
+    """A static and a shared build of the same inputs share their objects, and so their folder."""
+    if named is not None:
+        root = Path(named).expanduser().resolve()
+        return Workspace(root / request.target.name if several else root, request.config)
+    location = wanted.location and os.path.exists(wanted.location) and os.path.realpath(wanted.location)
+    name = key_of(request._replace(static=False), location or (wanted.location, wanted.wish, wanted.ref))[:10]
+    return Workspace(context.store.root / "builds" / f"{request.target}-{name}", request.config)
+
+
+def _dry_run(request: BuildRequest, wanted: SourceRequest, workspace: Workspace) -> BuildResult:
+    """Planned for this machine if it can build the target, and otherwise for the usual one that can."""
+    host, systems = host_target(), sdks.hosts_for(request.target)
+    if host is None or host.system not in systems:
+        host = find_target(systems[0], "arm64" if systems[0] == "macos" else "x64")
+    assert host is not None
+    stand_ins = {name: f"<{name}>" for name in ("cc", "cxx", *sdks.KITS)} | {"generator": "Visual Studio 17 2022"}
+    found = sdks.survey(request, host).found if host == host_target() else {}
+    named = {name: home.as_posix() for name, home in request.homes}
+    tools = Tools(toolchain.kind_of(request), host, Path("<tools>"), stand_ins | named | found)
+    plan = make_plan(request, local_version(wanted), tools, workspace)
+    return BuildResult(request.target.name, workspace.root, plan=plan)
+
+
+def _overlay(source: Source, wanted: SourceRequest, scratch: Path) -> "Overlay":
+    from ortsmith.builder.staging import Overlay
+
+    return Overlay(source, wanted.patches, scratch)
+
+
+def _export(context: Context, requests: list[BuildRequest], wanted: SourceRequest, folder: Path) -> None:
+    with context.store.in_use(), context.store.scratch() as scratch:
+        listed = dependencies.parse(_overlay(resolve_source(context, wanted), wanted, scratch).deps_text)
+        needed = {dependency for request in requests for dependency in dependencies.expected(listed, request)}
+        needed |= {d for d in listed if d.name.startswith("protoc_") and not dependencies.takes_our_protoc(listed)}
+        dependencies.export(context, needed, folder)
+    context.reporter.note(f"{len(needed)} dependencies are in {folder}. Build from them with --deps.")
+
+
+def _vector_folder(path: StrPath) -> Path:
+    from importlib.util import find_spec
+
+    folder = existing("--test-vectors", path, folder=True)
+    if not any(folder.glob("**/model.onnx")):
+        raise RequestError(f"{folder} holds no test case. Name a folder such as onnx/backend/test/data/node.")
+    if not find_spec("onnx"):
+        raise RequestError("--test-vectors needs the onnx package. Install ortsmith with its `vectors` extra.")
+    return folder
+
+
+def _require_tools(request: BuildRequest) -> sdks.Survey:
+    host = host_target()
+    if host is None:
+        raise RequestError("ortsmith has no build tools for this machine. Build on x64 or arm64.")
+    toolchain.specs(request, host)
+    survey = sdks.survey(request, host)
+    if survey.missing:
+        raise RequestError(f"Building for {request.target} needs:" + "".join(f"\n  {item}" for item in survey.missing))
+    return survey
+
+
+def _build(
+    context: Context,
+    request: BuildRequest,
+    wanted: SourceRequest,
+    source: Source,
+    survey: sdks.Survey,
+    workspace: Workspace,
+    phases: Phases,
+    output: Path | None,
+) -> BuildResult:
+    host, store = host_target(), context.store
+    assert host is not None
+    if workspace.root.is_relative_to(source.folder) and not workspace.root.is_relative_to(store.root):
+        raise RequestError(f"{workspace.root} is inside the source, which is never changed. Name another --build-dir.")
+    inputs = [source.input, *(Input("patch", "path", patch.name, sha256=file_hash(patch)) for patch in wanted.patches)]
+    if wanted.deps:
+        inputs.append(
+            Input("dependencies", "folder", wanted.deps.name, sha256=digest(tree_hashes(context, wanted.deps)))
+        )
+    specs = toolchain.specs(request, host)
+    variables = [os.environ.get(name) for name in _COMPILER_VARIABLES]
+    setup = key_of(host, specs, survey.found, survey.versions, variables, inputs[-1].sha256 if wanted.deps else "")
+    compiled = key_of(__version__, request._replace(static=False), source.version, [i.sha256 for i in inputs], setup)
+    key = key_of(compiled, request.static, phases.test)
+    if phases.from_store and (prefix := hand_over(context, key, output)):
+        return BuildResult(request.target.name, workspace.root, prefix)
+
+    from ortsmith.api.testing import seal_build
+    from ortsmith.builder.finish import finish
+    from ortsmith.builder.run import Build
+
+    with store.lock("build", workspace.root), store.scratch() as scratch:
+        if phases.from_store and (prefix := hand_over(context, key, output)):  # made while we waited
+            return BuildResult(request.target.name, workspace.root, prefix)
+        overlay = _overlay(source, wanted, scratch)
+        stamp = workspace.own / "compiled"
+        if phases.test and not phases.build and (phases.clean or not stamp.exists() or stamp.read_text() != compiled):
+            raise RequestError(f"There is no build of these inputs in {workspace.root} to test. Add --build.")
+        tools = Tools(toolchain.kind_of(request), host, context.conda.install(specs), survey.found)
+        workspace.claim()
+        if phases.clean:
+            workspace.clean()
+        if phases.build or not phases.test:
+            stamp.unlink(missing_ok=True)
+        workspace.log.write_bytes(b"")
+        running = Build(context, request, tools, workspace, setup)
+        running.configure(overlay, wanted.deps)
+        if phases.build:
+            running.compile(phases.jobs)
+            stamp.write_text(compiled)
+        elif not phases.test:
+            return BuildResult(request.target.name, workspace.root)
+        if not wanted.deps:
+            listed = dependencies.expected(dependencies.parse(overlay.deps_text), request)
+            inputs += [
+                Input("dependency", "download", d.name, sha256=file_hash(workspace.root / "deps" / d.filename))
+                for d in listed
+            ]
+        contents = finish(running, source.version, inputs, scratch)
+        store.discard(store.path("prefixes", key))
+        store.ensure("prefixes", key, lambda into: seal_build(running, contents, into, phases.test, phases.vectors))
+        return BuildResult(request.target.name, workspace.root, hand_over(context, key, output))

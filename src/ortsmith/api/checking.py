@@ -1,0 +1,136 @@
+"""`check`: facts and findings on anything that holds a binary."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ortsmith.api.arguments import StrPath, existing, explained, host_target, many, split
+from ortsmith.checks.facts import Facts, facts_of, gpu_libraries
+from ortsmith.checks.rules import judge
+from ortsmith.checks.rules.demands import Demands
+from ortsmith.checks.rules.symbols import declared_functions
+from ortsmith.checks.subject import MAX_TEXT, Library, Subject, read_subject
+from ortsmith.config import load_settings
+from ortsmith.errors import OrtsmithError, RequestError
+from ortsmith.model.manifest import Finding, Proof
+from ortsmith.model.providers import parse_providers
+from ortsmith.model.targets import Target, parse_target
+from ortsmith.model.versions import parse_floor
+from ortsmith.prefix.delivery import read_manifest
+from ortsmith.prefix.identify import is_for
+from ortsmith.system import host
+from ortsmith.system.report import Reporter
+from ortsmith.system.store import Store
+
+
+@dataclass(frozen=True)
+class Run:
+    file: str
+    provider: str
+    status: str
+    how: str
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    binaries: list[Facts] = field(default_factory=list)
+    proofs: list[Run] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Of each input, in bytes."""
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+def check(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    targets: str | Iterable[str] | None = None,
+    providers: str | Iterable[str] | None = None,
+    glibc: str | None = None,
+    header: StrPath | None = None,
+    run: bool = False,
+    models: StrPath | Iterable[StrPath] | None = None,
+    timeout: float = 120,
+    reporter: Reporter | None = None,
+) -> Report:
+    """The arguments are the options of `ortsmith check`. A fault in an input is a finding, not an exception."""
+    inputs: list[StrPath] = many(paths)
+    if not inputs:
+        raise RequestError("There is nothing to check. Name a prefix, folder, library or archive.")
+    if not 0 < timeout < math.inf:
+        raise RequestError(f"--timeout takes a number of seconds above 0, not {timeout}.")
+    stated, wanted = tuple(map(parse_target, split(targets))), parse_providers(split(providers))
+    glibc = parse_floor("--glibc", glibc)
+    model_paths: list[StrPath] = many(models)
+    model_files = [existing("--model", model, folder=False) for model in model_paths]
+    store, report = Store(load_settings().cache), Report()
+    with explained(), store.in_use():
+        header_text = None if header is None else _read_header(existing("--header", header, folder=False))
+        for path in (Path(path).expanduser() for path in inputs):
+            with store.scratch() as scratch:
+                subject = read_subject(path, scratch)
+                (reporter or Reporter()).detail(f"{path}: {len(subject.libraries)} binaries")
+                demands = demands_for(subject, stated, glibc, header_text)
+                report.findings.extend(judge(subject, demands))
+                report.binaries.extend(facts_of(subject, library) for library in subject.libraries)
+                report.sizes[subject.name] = subject.size
+                runtimes = [x for x in subject.libraries if x.identity.main and x.identity.product == "onnxruntime"]
+                runtimes = [x for x in runtimes if not stated or any(is_for(x.binary, t) for t in stated)]
+                if (run or model_files) and not runtimes:
+                    message = "Nothing was run: it holds no ONNX Runtime library to run. Name one that does."
+                    report.findings.append(Finding("inference", "warning", subject.name, message))
+                for library in runtimes:
+                    trusted = _proven_providers(subject, library, store)
+                    if run or model_files or trusted is not None:
+                        from ortsmith.checks.probe.proof import Trial, prove
+
+                        trial = Trial(
+                            store, scratch, wanted or trusted or (), model_files, demands.host_libraries, timeout
+                        )
+                        proofs, findings = prove(subject, library, trial)
+                    else:
+                        proofs = [Proof("cpu", "not run", "running it executes its code: allow that with --run")]
+                        findings = [_lacks(library, name) for name in wanted if name not in library.identity.providers]
+                    report.findings.extend(findings)
+                    report.proofs.extend(Run(library.name, p.provider, p.status, p.how) for p in proofs)
+    return report
+
+
+def demands_for(subject: Subject, targets: Sequence[Target], glibc: str | None, header: str | None = None) -> Demands:
+    """The loader is asked only where a binary needs a GPU's libraries."""
+    needs_gpu = any(map(gpu_libraries, subject.libraries))
+    names = {path.name.lower() for path, _ in host.loadable(r".*\.(so[.\d]*|dll)")} if needs_gpu else set()
+    return Demands(tuple(targets), glibc, header, host_target(), names)
+
+
+def _lacks(library: Library, provider: str) -> Finding:
+    message = f"It has no {provider} provider, so sessions fall back to the CPU. Get one with -p {provider}."
+    return Finding("inference", "error", library.name, message)
+
+
+def _read_header(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_TEXT)
+    if not declared_functions(text):
+        raise RequestError(f"--header {path} declares no C function, or is not UTF-8. Name the public C header.")
+    return text
+
+
+def _proven_providers(subject: Subject, library: Library, store: Store) -> list[str] | None:
+    """Those of the store's own prefix that has exactly these files. None if there is none, and it may not run."""
+    for prefix in (prefix for prefix in subject.prefixes if library.name.startswith(f"{prefix.name}/")):
+        for entry in store.entries("prefixes"):
+            with suppress(OrtsmithError):
+                ours = read_manifest(entry)
+                if (ours.files, ours.links) == (prefix.files, prefix.links):
+                    return [
+                        name
+                        for name in ours.providers
+                        if name != "cpu" and name in {p.provider for p in prefix.manifest.proofs}
+                    ]
+    return None

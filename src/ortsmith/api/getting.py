@@ -1,0 +1,130 @@
+"""`get`: a prebuilt runtime as a prefix."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ortsmith import __version__
+from ortsmith.api.arguments import StrPath, existing, explained, host_target, outputs_for, parse_targets, split
+from ortsmith.api.results import Prefix, hand_over
+from ortsmith.config import load_settings, parse_origin
+from ortsmith.errors import OrtsmithError, RequestError
+from ortsmith.model.providers import parse_providers, require_possible
+from ortsmith.model.request import GetRequest
+from ortsmith.model.targets import Target
+from ortsmith.model.versions import Version, parse_wish, read_version
+from ortsmith.prefix.context import Context
+from ortsmith.prefix.delivery import read_manifest
+from ortsmith.system.files import key_of, write_whole
+from ortsmith.system.report import Reporter
+
+NEWEST_FOR_SECONDS = 3600
+"""How long the answer to "which is the newest?" is kept."""
+
+
+def get(
+    version: str | None = None,
+    *,
+    targets: str | Iterable[str] | None = None,
+    providers: str | Iterable[str] | None = None,
+    output: StrPath | None = None,
+    origin: str | None = None,
+    from_path: StrPath | None = None,
+    cuda: int | None = None,
+    offline: bool = False,
+    reporter: Reporter | None = None,
+) -> list[Prefix]:
+    """A prefix for each target, all of one version. The arguments are the options of `ortsmith get`."""
+    if origin and from_path:
+        raise RequestError("--origin and --from both say where to get it. Leave one out.")
+    if cuda is not None and cuda < 11:
+        raise RequestError(f"No release is built for CUDA {cuda}. Give --cuda the major number: 11, 12 or 13.")
+    wish = parse_wish(version)
+    wanted = parse_providers([*split(providers), *(["cuda"] if cuda else [])])
+    requests = [GetRequest(wish, t, wanted, cuda, origin and parse_origin(origin)) for t in parse_targets(targets)]
+    for request in requests:
+        require_possible(request.target, wanted)
+    context = Context(load_settings(offline=offline), reporter)
+    with explained():
+        outputs = outputs_for(output, [request.target for request in requests])
+        path = None if from_path is None else existing("--from", from_path)
+        known = None if path else _known_version(context, requests)
+        done = {r: hand_over(context, _key(context, r, known), outputs[r.target]) for r in requests} if known else {}
+        if waiting := [request for request in requests if not done.get(request)]:
+            with context.store.in_use():
+                done |= dict(zip(waiting, _make(context, waiting, known, path, outputs), strict=True))
+        return [prefix for request in requests if (prefix := done[request])]
+
+
+def _key(context: Context, request: GetRequest, version: Version | None) -> str:
+    """All that can change which files are chosen, and the host, which decides what can be proven."""
+    settings = context.settings
+    return key_of(__version__, request[1:], version, settings.origins, sorted(settings.mirrors.items()), host_target())
+
+
+def _newest_key(context: Context, requests: Sequence[GetRequest]) -> str:
+    return key_of(requests[0].wish, [_key(context, request, None) for request in requests])
+
+
+def _known_version(context: Context, requests: Sequence[GetRequest]) -> Version | None:
+    """The version, if no index has to be asked for it."""
+    wish = requests[0].wish
+    if wish.exact:
+        return wish.version
+    if context.settings.offline:
+        versions = set()
+        for entry in context.store.entries("prefixes"):
+            with suppress(OrtsmithError):
+                versions.add(read_version(read_manifest(entry).version))
+        stored = [
+            v for v in versions if v and all(context.store.find("prefixes", _key(context, r, v)) for r in requests)
+        ]
+        return max(filter(wish.admits, stored), default=None)
+    memory = context.store.root / "requests" / _newest_key(context, requests)
+    fresh = memory.exists() and time.time() - memory.stat().st_mtime < NEWEST_FOR_SECONDS
+    return read_version(memory.read_text()) if fresh else None
+
+
+def _make(
+    context: Context,
+    requests: Sequence[GetRequest],
+    version: Version | None,
+    path: Path | None,
+    outputs: dict[Target, Path | None],
+) -> list[Prefix | None]:
+    """Side by side. Nothing is handed over until every target is in the store."""
+    from ortsmith.origins.indexes import Indexes, side_by_side
+    from ortsmith.origins.selection import resolve_version
+
+    indexes, store = Indexes(context), context.store
+    if path is None and version is None:
+        version = resolve_version(indexes, requests)
+        if not indexes.degraded:
+            write_whole(store.path("requests", _newest_key(context, requests)), str(version).encode())
+
+    def make(request: GetRequest) -> str:
+        from ortsmith.origins.acquire import from_origins, from_path
+        from ortsmith.origins.catalog import FREE_OF
+
+        key = _key(context, request, version)
+        with store.lock("get", key), store.scratch() as scratch:
+            if path:
+                contents = from_path(indexes, request, path, scratch)
+                key = key_of(__version__, request[1:], time.time_ns())
+            elif version and not store.find("prefixes", key):
+                contents = from_origins(indexes, request, version, scratch)
+                if indexes.degraded and contents.header_version != str(contents.version):
+                    key = key_of(key, contents.inputs)  # the right headers may be back next time
+            else:
+                return key
+            from ortsmith.api.sealing import seal
+
+            store.ensure("prefixes", key, lambda into: seal(context, contents, into, request.providers, advice=FREE_OF))
+        return key
+
+    prefixes = []
+    for request, key in zip(requests, side_by_side(make, requests), strict=True):
+        output = outputs[request.target]
+        prefixes.append(hand_over(context, key, output) or hand_over(context, make(request), output))
+    return prefixes

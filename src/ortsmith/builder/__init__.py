@@ -1,0 +1,1 @@
+"""Builds ONNX Runtime from source."""

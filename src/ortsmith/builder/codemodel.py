@@ -1,0 +1,90 @@
+"""Reads a configured tree through CMake's file API: its targets, sources and link graph."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ortsmith.system.files import write_whole
+
+API = Path(".cmake/api/v1")
+
+
+@dataclass(frozen=True)
+class CMakeTarget:
+    name: str
+    kind: str
+    artifact: Path | None
+    needs: tuple[str, ...]
+    """Names of the targets that are built before this one."""
+    sources: tuple[Path, ...]
+    """C++ sources that are compiled with the target's common flags."""
+    special: tuple[Path, ...]
+    """Sources with flags of their own."""
+    libraries: tuple[str, ...]
+    """The link line's libraries, in order: paths from the tree's root, and flags."""
+
+
+def ask(tree: Path) -> None:
+    """Make the next configure of `tree` describe itself."""
+    query = tree / API / "query/codemodel-v2"
+    query.parent.mkdir(parents=True, exist_ok=True)
+    query.touch()
+
+
+def read(tree: Path, config: str, apple_sdk: str = "") -> dict[str, CMakeTarget]:
+    """Xcode puts the SDK's name into its output folders, which CMake reports as a variable."""
+    reply = tree / API / "reply"
+    index = json.loads(max(reply.glob("index-*.json")).read_bytes())
+    model = json.loads((reply / index["reply"]["codemodel-v2"]["jsonFile"]).read_bytes())
+    listed = next(c for c in model["configurations"] if c["name"] == config)["targets"]
+    names = {target["id"]: target["name"] for target in listed}
+    root = Path(model["paths"]["source"])
+    texts = ((reply / target["jsonFile"]).read_text("utf-8") for target in listed)
+    described = (json.loads(re.sub(r"\$[{(]EFFECTIVE_PLATFORM_NAME[})]", f"-{apple_sdk}", text)) for text in texts)
+    return {data["name"]: _target(data, names, root, tree) for data in described}
+
+
+def save(targets: dict[str, CMakeTarget], path: Path) -> None:
+    write_whole(path, msgspec.json.encode(targets, enc_hook=str))
+
+
+def load(path: Path) -> dict[str, CMakeTarget]:
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, CMakeTarget], dec_hook=lambda _, text: Path(text))
+
+
+def closure(targets: dict[str, CMakeTarget], goals: list[str]) -> list[CMakeTarget]:
+    """The targets that building `goals` builds, by name."""
+    seen: set[str] = set()
+    waiting = list(goals)
+    while waiting:
+        name = waiting.pop()
+        if name not in seen:
+            seen.add(name)
+            waiting += targets[name].needs
+    return [targets[name] for name in sorted(seen)]
+
+
+def _target(data: dict[str, Any], names: dict[str, str], root: Path, tree: Path) -> CMakeTarget:
+    groups = [group for group in data.get("compileGroups", []) if group["language"] == "CXX"]
+    groups.sort(key=lambda group: -len(group["sourceIndexes"]))
+    paths = [[root / data["sources"][i]["path"] for i in group["sourceIndexes"]] for group in groups]
+    fragments = data.get("link", {}).get("commandFragments", [])
+    return CMakeTarget(
+        name=data["name"],
+        kind=data["type"],
+        artifact=tree / data["artifacts"][0]["path"] if data.get("artifacts") else None,
+        needs=tuple(names[need["id"]] for need in data.get("dependencies", []) if need["id"] in names),
+        sources=tuple(paths[0]) if paths else (),
+        special=tuple(path for group in paths[1:] for path in group),
+        libraries=tuple(
+            word
+            for fragment in fragments
+            if fragment["role"] == "libraries"
+            for word in shlex.split(fragment["fragment"].replace("\\", "/"))
+        ),
+    )

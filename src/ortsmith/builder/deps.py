@@ -1,0 +1,142 @@
+"""The dependencies in `cmake/deps.txt`: fetched side by side, checked and cached, or read from a folder.
+
+CMake gets a `deps.txt` that names only local copies, so it applies upstream's patches as usual and
+never reaches for the network. One that we did not expect to need gets a path that is not there:
+if configuring asks for it after all, it is fetched then.
+"""
+
+import re
+import shutil
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.builder.quirks import REGENERATED
+from ortsmith.builder.toolchain import PROTOBUF
+from ortsmith.errors import RequestError, UnavailableError
+from ortsmith.model.request import BuildRequest
+from ortsmith.prefix.context import Context
+from ortsmith.system.files import file_hash, spare_name
+
+WITHHELD = "ortsmith-withheld-"
+_XNNPACK = ("googlexnnpack", "fxdiv", "pthreadpool", "fp16", "psimd")
+# What only some builds use. Any other name, such as one that a newer release adds, is fetched.
+_ONLY_FOR = {
+    "cuda": ("cutlass", "cudnn_frontend"),
+    "tensorrt": ("onnx_tensorrt",),
+    "directml": ("directx_headers",),
+    "coreml": ("coremltools", "fp16", "psimd"),
+    "xnnpack": (*_XNNPACK, "kleidiai"),
+    "webgpu": ("dawn",),
+    "windows": ("microsoft_wil",),
+    "arm64": ("kleidiai",),
+    "unit tests": ("googletest",),
+    "": (
+        *("cxxopts", "google_benchmark", "mimalloc", "pybind11", "tensorboard", "extensions", "composable_kernel"),
+        *("protoc_win64", "protoc_win32", "protoc_linux_x64", "protoc_linux_x86", "protoc_linux_aarch64"),
+        "protoc_mac_universal",
+    ),
+}
+
+
+class Dependency(NamedTuple):
+    name: str
+    url: str
+    sha1: str
+
+    @property
+    def filename(self) -> str:
+        return self.name + (match[0] if (match := re.search(r"(\.tar)?\.\w+$", self.url)) else ".zip")
+
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        return self.sha1, *REGENERATED.get(self.sha1, ())
+
+
+def parse(text: str) -> list[Dependency]:
+    found = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            fields = [field.strip() for field in line.split(";")]
+            if len(fields) != 3 or not re.fullmatch(r"\w[\w.-]*", fields[0]):
+                raise RequestError(f"Line {number} of cmake/deps.txt is not `name;url;sha1`. Correct it.")
+            found.append(Dependency(fields[0], fields[1], fields[2].lower()))
+    return found
+
+
+def expected(dependencies: Iterable[Dependency], request: BuildRequest) -> list[Dependency]:
+    features = {*request.providers, request.target.system, request.target.arch}
+    features |= {"unit tests"} if request.unit_tests else set()
+    wanted = {name for feature in features for name in _ONLY_FOR.get(feature, ())}
+    optional = {name for names in _ONLY_FOR.values() for name in names}
+    return [dependency for dependency in dependencies if dependency.name in wanted or dependency.name not in optional]
+
+
+def takes_our_protoc(dependencies: Iterable[Dependency]) -> bool:
+    """False where another protobuf is pinned. Upstream then asks for that version's protoc, which it lists too."""
+    pinned = [
+        re.search(r"/v([\d.]+)\.zip$", dependency.url) for dependency in dependencies if dependency.name == "protobuf"
+    ]
+    return all(match is None or PROTOBUF.endswith(match[1]) for match in pinned)
+
+
+def from_folder(dependencies: Iterable[Dependency], folder: Path) -> dict[str, Path]:
+    """Those that are there, as `NAME/` or as an exported archive."""
+    found = {}
+    for dependency in dependencies:
+        if (folder / dependency.name).is_dir():
+            found[dependency.name] = folder / dependency.name
+        elif (archive := folder / dependency.filename).is_file():
+            if file_hash(archive, "sha1") not in dependency.hashes:
+                raise RequestError(f"{archive} does not have the SHA-1 in cmake/deps.txt. Export it again.")
+            found[dependency.name] = archive
+    return found
+
+
+def fetch(context: Context, dependencies: Collection[Dependency]) -> dict[str, Path]:
+    from ortsmith.system.http import Digest
+
+    def one(dependency: Dependency) -> Path:
+        mirror = context.settings.mirrors.get("deps")
+        url = f"{mirror}/{dependency.url.partition('://')[2]}" if mirror else dependency.url
+        try:
+            return context.http.download(url, Digest("sha1", dependency.hashes), dependency.filename)
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"Cannot get the dependency {dependency.name}. {error}\n"
+                "Name a mirror in ORTSMITH_DEPS_URL, or a folder of dependencies with --deps."
+            ) from error
+
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip((dependency.name for dependency in dependencies), pool.map(one, dependencies), strict=True))
+
+
+def export(context: Context, dependencies: Collection[Dependency], folder: Path) -> None:
+    """Into a folder that `--deps` takes. A file of the same name that is there already is never replaced."""
+    there = from_folder(dependencies, folder)
+    waiting = [dependency for dependency in dependencies if dependency.name not in there]
+    fetched = fetch(context, waiting)
+    folder.mkdir(parents=True, exist_ok=True)
+    for dependency in waiting:
+        spare = spare_name(folder / dependency.filename)
+        try:
+            shutil.copyfile(fetched[dependency.name], spare)
+            spare.rename(folder / dependency.filename)
+        finally:
+            spare.unlink(missing_ok=True)
+
+
+def local_list(dependencies: Iterable[Dependency], have: dict[str, Path], folder: Path) -> str:
+    """The text of `deps.txt`. Archives are copied into `folder`, under names whose kind CMake can tell."""
+    lines = []
+    for dependency in dependencies:
+        path, sha1 = have.get(dependency.name, folder / f"{WITHHELD}{dependency.name}.zip"), dependency.sha1
+        if path.is_file():
+            sha1, copy = file_hash(path, "sha1"), folder / dependency.filename
+            if not copy.exists() or file_hash(copy, "sha1") != sha1:
+                folder.mkdir(exist_ok=True)
+                shutil.copyfile(path, copy)
+            path = copy
+        lines.append(f"{dependency.name};{path.as_posix()};{sha1}\n")
+    return "".join(lines)

@@ -1,0 +1,77 @@
+# Included after upstream's project() call, through CMAKE_PROJECT_onnxruntime_INCLUDE.
+# It adjusts upstream's targets from outside, so that no source file needs a patch.
+include_guard(GLOBAL)
+set(ORTSMITH_DIR "${CMAKE_CURRENT_LIST_DIR}")
+get_filename_component(ORTSMITH_ROOT "${ORTSMITH_DIR}" DIRECTORY)
+include("${ORTSMITH_DIR}/settings.cmake")
+
+# Flags go in as options: upstream writes CMAKE_CXX_FLAGS into the library's build-info string.
+foreach(flag IN LISTS ORTSMITH_COMPILE_FLAGS)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX,OBJC,OBJCXX>:${flag}>")
+endforeach()
+add_link_options(${ORTSMITH_LINK_FLAGS})
+
+# The library never runs flatc.
+set(FLATBUFFERS_BUILD_FLATC OFF CACHE BOOL "" FORCE)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+# Code that is not position-independent goes into a static archive only: skip the shared library's link.
+if(NOT ORTSMITH_PIC)
+  foreach(language C CXX)
+    set(CMAKE_${language}_CREATE_SHARED_LIBRARY "\"${CMAKE_COMMAND}\" -E touch <TARGET>")
+  endforeach()
+  set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+endif()
+
+function(ortsmith_cold target)
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:Release,RelWithDebInfo>:-Os>")
+endfunction()
+
+function(ortsmith_precompile target header)
+  target_include_directories(${target} PRIVATE "${ORTSMITH_ROOT}")
+  target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  if(ARGN)
+    set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+  # A precompiled header holds its build folder's path. ccache hashes this file in its place, and
+  # still checks each header inside it, since they are all in the compiler's dependency list.
+  get_target_property(folder ${target} BINARY_DIR)
+  foreach(suffix pch gch)
+    file(CONFIGURE OUTPUT "${folder}/CMakeFiles/${target}.dir/cmake_pch.hxx.${suffix}.sum" CONTENT "${header}")
+  endforeach()
+endfunction()
+
+function(ortsmith_batch target batch)
+  set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES HEADER_FILE_ONLY ON)
+  target_include_directories(${target} PRIVATE "${ORTSMITH_ROOT}")
+  target_sources(${target} PRIVATE "${batch}")
+endfunction()
+
+function(ortsmith_adjust folder)
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    set_property(TARGET ${target} PROPERTY COMPILE_WARNING_AS_ERROR OFF)
+    if(NOT ORTSMITH_PIC)
+      set_property(TARGET ${target} PROPERTY POSITION_INDEPENDENT_CODE OFF)
+    endif()
+    # Upstream strips while it links for Android, which would leave no symbols to keep.
+    set_property(TARGET ${target} PROPERTY LINK_FLAGS_RELEASE "")
+    set_property(TARGET ${target} PROPERTY LINK_FLAGS_MINSIZEREL "")
+    # It also leaves paths unquoted in its link flags.
+    get_property(flags TARGET ${target} PROPERTY LINK_FLAGS)
+    if(flags AND NOT WIN32)
+      string(REPLACE "${ORTSMITH_ROOT}" "\"${ORTSMITH_ROOT}\"" flags "${flags}")
+      set_property(TARGET ${target} PROPERTY LINK_FLAGS "${flags}")
+    endif()
+  endforeach()
+  get_property(folders DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(below IN LISTS folders)
+    ortsmith_adjust("${below}")
+  endforeach()
+endfunction()
+
+function(ortsmith_finish)
+  ortsmith_adjust("${CMAKE_SOURCE_DIR}")
+  include("${ORTSMITH_DIR}/speedups.cmake")
+endfunction()
+cmake_language(DEFER CALL ortsmith_finish)

@@ -1,0 +1,228 @@
+"""Configures and compiles one build folder, and gets past what can be got past."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from ortsmith.builder import codemodel, deps, quirks, speedups
+from ortsmith.builder.codemodel import CMakeTarget
+from ortsmith.builder.plan import Plan, make_plan
+from ortsmith.builder.sdks import APPLE_SDKS
+from ortsmith.builder.staging import Overlay
+from ortsmith.builder.toolchain import Tools
+from ortsmith.builder.workspace import Workspace
+from ortsmith.errors import BuildError, RequestError
+from ortsmith.model.providers import PROVIDERS
+from ortsmith.model.request import BuildRequest
+from ortsmith.prefix.context import Context
+from ortsmith.system import host
+from ortsmith.system.files import key_of, remove, write_whole
+from ortsmith.system.process import Command, Outcome, run
+from ortsmith.system.text import cmake_call
+
+_JOB_BYTES, _NVCC_JOB_BYTES = 1_400_000_000, 5_000_000_000
+_STEP = re.compile(r"\[(\d+)/(\d+)\] ")
+_FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*)")
+_CODE = (".cc", ".cpp", ".c", ".h", ".hpp", ".cu", ".cuh", ".inc", ".S")
+
+
+def jobs_for(request: BuildRequest) -> int:
+    each = _NVCC_JOB_BYTES if "cuda" in request.providers else _JOB_BYTES
+    return max(1, min(host.cores(), host.free_memory() // each))
+
+
+def goals(request: BuildRequest, targets: dict[str, CMakeTarget]) -> list[str]:
+    """Only what is shipped: upstream's `all` holds tools that the library never uses."""
+    plugins = [f"onnxruntime_providers_{name}" for name in request.providers if PROVIDERS[name].plugin]
+    wanted = ["onnxruntime", *plugins, *(["onnxruntime_providers_shared"] if plugins else [])]
+    wanted += ["winml_dll"] if "winml" in request.providers else []
+    if lacking := [name for name in wanted if name not in targets]:
+        raise BuildError(f"This source has no target {lacking[0]}. Check that no -D turns it off.")
+    return wanted
+
+
+class Build:
+    def __init__(self, context: Context, request: BuildRequest, tools: Tools, workspace: Workspace, setup: str) -> None:
+        """`setup` changes with the machine's tools and the folder of dependencies."""
+        self.context, self.request, self.tools, self.workspace, self.setup = context, request, tools, workspace, setup
+        self.plan: Plan
+        self.env: dict[str, str] = {}
+
+    def configure(self, overlay: Overlay, deps_folder: Path | None) -> None:
+        """Does nothing where nothing has changed, and starts afresh where a flag, tool or dependency has."""
+        workspace, source = self.workspace, overlay.source
+        listed = deps.parse(overlay.deps_text)
+        have = deps.from_folder(listed, deps_folder) if deps_folder else {}
+        late_file = workspace.own / "late-dependencies"
+        late = late_file.read_text().split() if late_file.exists() else []
+        if not deps_folder:
+            have = deps.fetch(
+                self.context, {*deps.expected(listed, self.request), *(d for d in listed if d.name in late)}
+            )
+        parsers = "".join(path.read_text("latin-1") for path in source.folder.glob("tools/ci_build/build*.py"))
+        self.plan = plan = make_plan(
+            self.request, source.version, self.tools, workspace,
+            accepts=lambda flag: f'"{flag}"' in parsers, our_protoc=deps.takes_our_protoc(listed),
+        )  # fmt: skip
+        cache = os.environ.get("CCACHE_DIR") or str(self.context.store.path("compiler", "ccache"))
+        self.env = {**plan.env, "CCACHE_DIR": cache, "NINJA_STATUS": "[%f/%t] "}
+        self.context.store.find("compiler", "ccache")
+        own_files = self._own_files()
+        signature = key_of(plan.arguments, own_files, listed, self.setup, source.version, _patches(source.files))
+        stamp = workspace.own / "configured"
+        changed = overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
+        if stamp.exists() and stamp.read_text() == signature and (workspace.tree / "CMakeCache.txt").exists():
+            if any(not name.endswith(_CODE) or name not in source.files for name in changed) or self._has_new(changed):
+                self._regenerate()
+            return
+        self.context.reporter.note(f"Configuring {source.version} for {self.request.target} in {workspace.root}")
+        stamp.unlink(missing_ok=True)
+        remove(workspace.tree)
+        for name, text in {**own_files, "speedups.cmake": ""}.items():
+            write_whole(workspace.own / name, text.encode())
+        codemodel.ask(workspace.tree)
+        command: Command = [sys.executable, workspace.source / "tools" / "ci_build" / "build.py", *plan.arguments]
+        while (outcome := self._run(command)).status:
+            asked = [d for d in listed if f"{deps.WITHHELD}{d.name}.zip" in outcome.output and d.name not in have]
+            if not asked:
+                raise self._failure("Configuring", outcome.output)
+            if deps_folder:
+                raise RequestError(f"This build needs {asked[0].name}, and {deps_folder} lacks it. Add it there.")
+            have |= deps.fetch(self.context, asked)
+            late += [dependency.name for dependency in asked]
+            write_whole(late_file, " ".join(late).encode())
+            overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
+        self._remember_targets()
+        stamp.write_text(signature)
+
+    def targets(self) -> dict[str, CMakeTarget]:
+        """As upstream declares them, before any speed-up."""
+        return codemodel.load(self.workspace.own / "targets.json")
+
+    def compile(self, jobs: int | None) -> None:
+        request, workspace = self.request, self.workspace
+        jobs = jobs or jobs_for(request)
+        targets = self.targets()
+        wanted = goals(request, targets)
+        memory = self.context.store.path(
+            "compiler", key_of(request._replace(static=False), self.plan.version, self.setup)
+        )
+        misfits: speedups.Misfits = json.loads(memory.read_bytes()) if memory.exists() else {}
+        while True:
+            plans = speedups.plan(codemodel.closure(targets, wanted), misfits) if self.plan.speedups else []
+            for name, text in speedups.render(plans, workspace.own).items():
+                write_whole(workspace.own / name, text.encode())
+            failures, outcome = self._compile_once([] if request.unit_tests else wanted, jobs, plans)
+            if not outcome.status:
+                break
+            if quirks.OUT_OF_MEMORY.search(outcome.output):
+                if jobs == 1:
+                    raise self._failure("Compiling", outcome.output)
+                jobs //= 2
+                self.context.reporter.note(f"The compiler was killed for lack of memory. Going on with {jobs} jobs.")
+                continue
+            blamed = [speedups.blame(plans, output, errors) for output, errors in failures.items()]
+            if not blamed or not all(blamed):
+                real = [errors for errors, found in zip(failures.values(), blamed, strict=True) if not found]
+                raise self._failure("Compiling", real[0] if real else outcome.output)
+            for found in blamed:
+                misfits |= found
+            self.context.reporter.detail(
+                f"{len(blamed)} speed-ups do not fit this source: building those parts plainly"
+            )
+        write_whole(memory, json.dumps(misfits).encode())  # only now is it known that the source was not at fault
+
+    def unit_tests(self) -> None:
+        options = ["-C", self.request.config, "--output-on-failure", "--no-tests=error"]
+        if (outcome := self._run([self.tools.program("ctest"), *options], cwd=self.workspace.tree)).status:
+            raise self._failure("Upstream's unit tests", outcome.output)
+
+    def step(self, command: Command) -> None:
+        if (outcome := self._run(command)).status:
+            raise self._failure(Path(command[0]).name, outcome.output)
+
+    def _compile_once(
+        self, wanted: list[str], jobs: int, plans: list[speedups.TargetPlan]
+    ) -> tuple[dict[str, str], Outcome]:
+        """Goes on past a speed-up's failure, and stops at the source's own. Gives each failed step's errors."""
+        failures: dict[str, str] = {}
+        current: str | None = None
+        command: list[str | Path] = [self.tools.program("cmake"), "--build", self.workspace.tree]
+        command += [
+            "--config",
+            self.request.config,
+            "--parallel",
+            str(jobs),
+            *(["--target", *wanted] if wanted else []),
+        ]
+        command += ["--", "-k", "0"] if self.plan.generator == "Ninja" else []
+        with self.context.reporter.progress(f"Compiling for {self.request.target}") as progress:
+
+            def watch(line: str) -> bool:
+                nonlocal current
+                if step := _STEP.match(line):
+                    progress(int(step[1]), int(step[2]))
+                    ended, current = current, None
+                    if ended is not None:
+                        errors = failures[ended]
+                        return bool(quirks.OUT_OF_MEMORY.search(errors)) or not speedups.blame(plans, ended, errors)
+                elif failed := _FAILED.match(line):
+                    failures[current := failed[1].strip()] = line
+                elif current is not None:
+                    failures[current] += line
+                return False
+
+            return failures, self._run(command, watch=watch)
+
+    def _own_files(self) -> dict[str, str]:
+        settings = cmake_call("set", "ORTSMITH_COMPILE_FLAGS", *self.plan.compile_flags)
+        settings += cmake_call("set", "ORTSMITH_LINK_FLAGS", *self.plan.link_flags)
+        settings += cmake_call("set", "ORTSMITH_PIC", self.request.pic)
+        return {"hook.cmake": Path(__file__).with_name("hook.cmake").read_text("utf-8"), "settings.cmake": settings}
+
+    def _has_new(self, changed: set[str]) -> bool:
+        """Whether a source file has appeared, which upstream's globs may take in."""
+        known = {path for target in self.targets().values() for path in (*target.sources, *target.special)}
+        return any(name.endswith((".cc", ".cpp")) and self.workspace.source / name not in known for name in changed)
+
+    def _regenerate(self) -> None:
+        stamp = self.workspace.own / "configured"
+        signature = stamp.read_text()
+        stamp.unlink()
+        write_whole(self.workspace.own / "speedups.cmake", b"")
+        self.step([self.tools.program("cmake"), self.workspace.tree])
+        self._remember_targets()
+        stamp.write_text(signature)
+
+    def _remember_targets(self) -> None:
+        targets = codemodel.read(
+            self.workspace.tree, self.request.config, APPLE_SDKS.get(self.request.target.system, "")
+        )
+        codemodel.save(targets, self.workspace.own / "targets.json")
+
+    def _run(
+        self, command: Command, cwd: Path | None = None, watch: Callable[[str], bool] = lambda line: False
+    ) -> Outcome:
+        with self.workspace.log.open("a", encoding="utf-8") as log:
+
+            def each(line: str) -> bool:
+                log.write(line)
+                log.flush()
+                self.context.reporter.detail(line.rstrip())
+                return watch(line)
+
+            return run(command, cwd=cwd or self.workspace.root, env=self.env, watch=each)
+
+    def _failure(self, step: str, output: str) -> BuildError:
+        return BuildError(
+            f"{step} failed for {self.request.target}:\n{quirks.explain(output)}\n"
+            f"The whole log is {self.workspace.log}. The same command resumes the build."
+        )
+
+
+def _patches(files: dict[str, str]) -> list[str]:
+    """Upstream applies these once, when it unpacks a dependency."""
+    return [value for name, value in files.items() if name.startswith("cmake/patches/")]

@@ -1,0 +1,180 @@
+"""Plans a faster compile of upstream's targets, and writes it as a CMake script.
+
+Nothing here edits a source file. A speed-up that fails to compile is a misfit, and is withdrawn for
+that batch, file or target alone, so a tree that it does not fit still builds. Misfits are known by
+the contents of their files: remembering them saves time and never changes the result.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ortsmith.builder.codemodel import CMakeTarget
+from ortsmith.builder.scan import Scan, clash, scan
+from ortsmith.system.files import file_hash, key_of
+from ortsmith.system.text import cmake_call
+
+BATCH_FILES = 12
+BATCH_BYTES = 180_000
+"""With BATCH_FILES, bounds the time to rebuild one edited file and a compiler's memory."""
+
+_STD = ("algorithm", "functional", "map", "memory", "sstream", "string", "unordered_map", "vector")
+_ORT = (*_STD, "core/framework/op_kernel.h", "core/graph/graph_viewer.h", "core/framework/tensorprotoutils.h")
+_KERNELS = (
+    *_ORT,
+    "core/providers/common.h",
+    "core/platform/threadpool.h",
+    "core/util/math_cpuonly.h",
+    "core/common/safeint.h",
+    "core/mlas/inc/mlas.h",
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    headers: tuple[str, ...] = ()
+    """To precompile. One that this version lacks is passed over."""
+    batch: bool = True
+    cold: bool = False
+    """The code runs while a model loads, never while it infers: optimise it for size."""
+
+
+RECIPES = {
+    "onnxruntime_providers": Recipe(_KERNELS),
+    "onnxruntime_optimizer": Recipe((*_ORT, "core/graph/graph_utils.h", "core/optimizer/initializer.h"), cold=True),
+    "onnxruntime_framework": Recipe(_ORT),
+    "onnxruntime_session": Recipe(_ORT),
+    "onnxruntime_graph": Recipe(_ORT, cold=True),
+    "onnxruntime_common": Recipe(),
+    "onnxruntime_mlas": Recipe(),
+    "onnx": Recipe((*_STD, "onnx/defs/schema.h"), cold=True),
+    "onnx_proto": Recipe(batch=False, cold=True),
+    "libprotobuf-lite": Recipe(),
+    "re2": Recipe(cold=True),
+    "flatbuffers": Recipe(batch=False, cold=True),
+    "absl_*": Recipe(),
+}
+
+
+# These files list every kernel or schema, before the files that define them.
+_REGISTRIES = frozenset(("BuildKernelCreateInfoFn", "RegisterOnnxOperatorSetSchema"))
+_OBJECT = re.compile(r"CMakeFiles/([^/]+)\.dir/(?:.*/)?([^/]+?)\.(?:o|obj|pch|gch)\b\s*$")
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    key: str
+    members: Mapping[Path, Scan]
+
+
+@dataclass
+class TargetPlan:
+    name: str
+    headers: tuple[str, ...]
+    cold: bool
+    batches: list[Batch] = field(default_factory=list)
+    plain: list[Path] = field(default_factory=list)
+    """Sources that are compiled without the precompiled header."""
+    keys: dict[Path, str] = field(default_factory=dict)
+    """Of the sources that are compiled with it."""
+
+
+Misfits = dict[str, int]
+"""For a batch, the member before which to cut it; 0 dissolves it. For a file or a target, only the key counts."""
+
+
+def plan(targets: Iterable[CMakeTarget], misfits: Misfits) -> list[TargetPlan]:
+    plans = []
+    for target in targets:
+        recipe = next((r for pattern, r in RECIPES.items() if fnmatchcase(target.name, pattern)), None)
+        if recipe is None:
+            continue
+        planned = TargetPlan(target.name, () if target.name in misfits else recipe.headers, recipe.cold)
+        planned.plain += target.special
+        sources = [path for path in sorted(target.sources) if path.is_file()]
+        keys = {path: key_of(target.name, file_hash(path)) for path in sources}
+        scans = {path: scan(path.read_text("latin-1")) for path in sources if recipe.headers or len(sources) > 1}
+        planned.plain += [path for path, found in scans.items() if found.configures_headers or keys[path] in misfits]
+        planned.keys = {path: key for path, key in keys.items() if planned.headers and path not in planned.plain}
+        sociable = {
+            path: found
+            for path, found in scans.items()
+            if recipe.batch and not found.loner and path not in planned.plain and _REGISTRIES.isdisjoint(found.words)
+        }
+        waiting = _group(sociable)
+        while waiting:
+            files = waiting.pop(0)
+            key = key_of([keys[path] for path in files])
+            if cut := misfits.get(key):
+                waiting += [files[:cut], files[cut:]]
+            elif len(files) > 1 and key not in misfits:
+                name = f"{target.name}-{files[0].stem}-{key_of(files[0].parts[-3:])[:4]}.batch.cc"
+                planned.batches.append(Batch(name, key, {path: scans[path] for path in files}))
+        plans.append(planned)
+    return plans
+
+
+def _group(scans: dict[Path, Scan]) -> list[list[Path]]:
+    """First fit, in path order. Sizes are rounded, so that a small edit moves no file to another batch."""
+    groups: list[list[Path]] = []
+    sizes: list[int] = []
+    for path, found in scans.items():
+        size = 1 << path.stat().st_size.bit_length()
+        for index, group in enumerate(groups):
+            fits = len(group) < BATCH_FILES and sizes[index] + size <= BATCH_BYTES
+            if fits and not any(clash(found, scans[other]) for other in group):
+                group.append(path)
+                sizes[index] += size
+                break
+        else:
+            groups.append([path])
+            sizes.append(size)
+    return groups
+
+
+def blame(plans: Sequence[TargetPlan], output_file: str, errors: str) -> Misfits:
+    """The speed-ups that may have caused a failed step. None means that the fault is the source's own."""
+    batches = [batch for target in plans for batch in target.batches]
+    match = _OBJECT.search(output_file)
+    if match is None:  # a link, whose errors name the objects
+        return {batch.key: 0 for batch in batches if f"{batch.name}.o" in errors}
+    for target in (target for target in plans if target.name == match[1]):
+        if match[2].startswith("cmake_pch"):
+            return {target.name: 1}
+        for batch in (batch for batch in target.batches if batch.name == match[2]):
+            line = re.search(re.escape(batch.name) + r":(\d+)", errors)
+            lines = _batch_text(batch, None).splitlines()[: int(line[1])] if line else []
+            erring = sum(text.startswith("#include") for text in lines) - 1 if line else len(batch.members) // 2
+            return {batch.key: max(1, erring)}
+        return {key: 1 for path, key in target.keys.items() if path.name == match[2]}
+    return {}
+
+
+def render(plans: Sequence[TargetPlan], folder: Path) -> dict[str, str]:
+    """The files to write into `folder`, by name. `speedups.cmake` applies the others."""
+    files, script = {}, ""
+    for target in plans:
+        if target.cold:
+            script += cmake_call("ortsmith_cold", target.name)
+        if target.headers:
+            name = f"{target.name}.pch.h"
+            files[name] = "".join(f"#if __has_include(<{h}>)\n#include <{h}>\n#endif\n" for h in target.headers)
+            script += cmake_call("ortsmith_precompile", target.name, f"{folder.name}/{name}", *target.plain)
+        for batch in target.batches:
+            files[batch.name] = _batch_text(batch, folder.parent)
+            script += cmake_call("ortsmith_batch", target.name, folder / batch.name, *batch.members)
+    return {**files, "speedups.cmake": script}
+
+
+def _batch_text(batch: Batch, root: Path | None) -> str:
+    """Paths from the build folder keep the text the same everywhere, for the compiler cache."""
+    text = ""
+    for path, found in batch.members.items():
+        name = path.relative_to(root) if root and path.is_relative_to(root) else path
+        text += "".join(f'#pragma push_macro("{macro}")\n' for macro in found.macros)
+        text += f'#include "{name.as_posix()}"\n'
+        text += "".join(f'#pragma pop_macro("{macro}")\n' for macro in found.macros)
+    return text

@@ -1,0 +1,52 @@
+"""Keeps the build folder's copy of the source in step: the user's files, their patches, and our edits."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from ortsmith.builder.quirks import EDITS
+from ortsmith.builder.source import Source
+from ortsmith.builder.workspace import Workspace
+from ortsmith.errors import RequestError
+from ortsmith.system.files import file_hash, walk
+from ortsmith.system.process import run
+from ortsmith.system.snapshot import mirror
+
+DEPS_LIST = "cmake/deps.txt"
+_PATCHED_FILE = re.compile(r'^(?:(?:---|\+\+\+) "?[^/\s]+/|(?:rename|copy) from )([^\t\r\n"]+)', re.MULTILINE)
+
+
+class Overlay:
+    """The files that differ from the user's, in a folder of their own."""
+
+    def __init__(self, source: Source, patches: Sequence[Path], folder: Path) -> None:
+        self.source, self.folder = source, folder / "overlay"
+        self.folder.mkdir()
+        texts = {patch: patch.read_bytes().removeprefix(b"\xef\xbb\xbf") for patch in patches}
+        named = {name for text in texts.values() for name in _PATCHED_FILE.findall(text.decode("utf-8", "replace"))}
+        self.taken = (named | {DEPS_LIST} | {edit.file for edit in EDITS}) & source.files.keys()
+        for name in self.taken:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source.folder / name, self.folder / name)
+        for patch, text in texts.items():
+            (clean := folder / "patch").write_bytes(text.replace(b"\r\n", b"\n").removesuffix(b"\n") + b"\n")
+            outside_any_repository = {"GIT_CEILING_DIRECTORIES": str(folder)}
+            outcome = run(["git", "apply", "--ignore-whitespace", clean], cwd=self.folder, env=outside_any_repository)
+            if outcome.status:
+                raise RequestError(
+                    f"{patch} does not apply to {source.version}: {outcome.output.strip()[:400]}\n"
+                    "Make it again with `git diff` from the top of that source."
+                )
+        for edit in EDITS:
+            if (path := self.folder / edit.file).exists():
+                path.write_bytes(re.sub(edit.pattern, edit.replacement, path.read_bytes()))
+        self.deps_text = (self.folder / DEPS_LIST).read_text("utf-8-sig")
+
+    def stage(self, workspace: Workspace, local_deps: str) -> set[str]:
+        """Gives the names that changed in the build folder."""
+        (self.folder / DEPS_LIST).write_bytes(local_deps.encode())
+        root = self.source.folder
+        files = {name: (value, root / name) for name, value in self.source.files.items() if name not in self.taken}
+        files |= {name: (file_hash(entry.path), Path(entry.path)) for name, entry in walk(self.folder)}
+        return mirror(files, workspace.source, workspace.own / "staged.json")

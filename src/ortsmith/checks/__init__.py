@@ -1,0 +1,1 @@
+"""Reads any package or binary, judges it by the rules, and runs it."""

@@ -1,0 +1,89 @@
+"""What a binary is, and what it needs from the machine that runs it."""
+
+import re
+from dataclasses import dataclass
+
+from ortsmith.checks.subject import Library, Subject
+from ortsmith.model.targets import describe
+from ortsmith.model.versions import numbers
+from ortsmith.prefix.identify import PLUGIN
+from ortsmith.system.binary import Binary
+
+_VERSION_FAMILIES = {"glibc": "GLIBC", "libstdc++": "GLIBCXX", "cxxabi": "CXXABI"}
+_UNNUMBERED = {"GLIBC_ABI_DT_RELR": "2.36", "GLIBC_ABI_GNU2_TLS": "2.42", "GLIBC_ABI_DT_X86_64_PLT": "2.42"}
+_GPU_LIBRARY = re.compile(
+    r"(?:lib)?(cuda|nvcuda|cudart|cublas|cublasLt|cufft|curand|cusparse|cudnn|nvrtc|nvinfer\w*?|nvonnxparser"
+    r"|amdhip|migraphx\w*?|rocblas|MIOpen|hip\w+?)(?:64)?(?:\.so\.|_)?(\d*)[._\d]*(?:dll)?",
+    re.IGNORECASE,
+)
+_GPU_FACTS = {"cublas": "cuda", "cudart": "cuda", "cudnn": "cudnn", "nvinfer": "tensorrt", "amdhip": "rocm"}
+
+
+@dataclass(frozen=True)
+class Facts:
+    file: str
+    format: str
+    kind: str
+    product: str | None
+    version: str | None
+    target: str
+    providers: tuple[str, ...]
+    requires: dict[str, str]
+    """The oldest glibc, libstdc++, cxxabi, macos, ios, android_api, and the vc_runtime, cuda, cudnn, tensorrt, rocm."""
+    signature: str
+    telemetry: bool
+    size: int
+
+
+def facts_of(subject: Subject, library: Library) -> Facts:
+    """The main library's GPU needs include those of the provider libraries beside it."""
+    binary, identity = library.binary, library.identity
+    requires = {name: top for name, family in _VERSION_FAMILIES.items() if (top := _floor(binary, family))}
+    if binary.min_os:
+        name = {"android": "android_api", "ios-sim": "ios"}.get(binary.system, binary.system)
+        requires[name] = ".".join(map(str, binary.min_os)).removesuffix(".0")
+    if runtime := sorted(name.upper()[:-4] for name in binary.needed if re.match("(?i)msvcp|vcruntime", name)):
+        requires["vc_runtime"] = " ".join(runtime)
+    for part in (library, *(plugins_of(subject, library) if identity.main else ())):
+        for stem, major in gpu_libraries(part).values():
+            if stem in _GPU_FACTS and major:
+                requires[_GPU_FACTS[stem]] = major[:2]  # cudart64_110.dll is CUDA 11
+    return Facts(
+        file=library.name,
+        format=binary.format,
+        kind=binary.kind,
+        product=identity.product or None,
+        version=str(identity.version) if identity.version else None,
+        target=describe(library.system, binary.arch),
+        providers=identity.providers,
+        requires=requires,
+        signature=binary.signature,
+        telemetry=identity.telemetry,
+        size=binary.size,
+    )
+
+
+def plugins_of(subject: Subject, main: Library) -> list[Library]:
+    return [x for x in subject.libraries if x.folder == main.folder and PLUGIN.fullmatch(x.path.name)]
+
+
+def gpu_libraries(library: Library) -> dict[str, tuple[str, str]]:
+    """The CUDA and ROCm libraries that it loads, by file name, each with its stem and major number."""
+    needed = list(library.binary.needed)
+    if "providers_cuda" in library.path.name and "cublas" in str(needed) and "cudnn" not in str(needed):
+        needed.append("cudnn64_9.dll" if library.system == "windows" else "libcudnn.so.9")  # opened late from 1.28
+    return {name: (m[1].lower(), m[2]) for name in needed if (m := _GPU_LIBRARY.fullmatch(name))}
+
+
+def needed_versions(binary: Binary, family: str) -> dict[str, list[str]]:
+    """The symbols that ask for each version of a family such as GLIBC."""
+    found: dict[str, list[str]] = {}
+    for (_, name), symbols in binary.needs_versions.items():
+        number = (_UNNUMBERED.get(name, "") if family == "GLIBC" else "") or name.removeprefix(f"{family}_")
+        if number[:1].isdigit():
+            found.setdefault(number, []).extend(symbols or [name])
+    return found
+
+
+def _floor(binary: Binary, family: str) -> str:
+    return max(needed_versions(binary, family), key=numbers, default="")

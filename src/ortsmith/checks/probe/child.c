@@ -1,0 +1,91 @@
+/* The compiled child, for emulated targets and static libraries. remote.py describes the requests. */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <windows.h>
+#define CALL __stdcall
+#else
+#include <dlfcn.h>
+#include <unistd.h>
+#define CALL
+#endif
+
+typedef uintptr_t W;
+
+#ifdef ENTRY_POINT /* the library is linked in */
+void *CALL ENTRY_POINT(void);
+#define TEXT_OF(name) #name
+#define NAME_OF(name) TEXT_OF(name)
+static W open_library(W path) { return path; }
+static W find_symbol(W library, W name) {
+  return library && !strcmp((char *)name, NAME_OF(ENTRY_POINT)) ? (W)ENTRY_POINT : 0;
+}
+#elif defined(_WIN32)
+static W open_library(W path) {
+  SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+  HMODULE library = LoadLibraryExW((wchar_t *)path, NULL, LOAD_WITH_ALTERED_SEARCH_PATH);
+  if (!library) fprintf(stderr, "LoadLibrary failed with error %lu\n", GetLastError());
+  return (W)library;
+}
+static W find_symbol(W library, W name) { return (W)GetProcAddress((HMODULE)library, (char *)name); }
+#else
+static W open_library(W path) {
+  void *library = dlopen((char *)path, RTLD_NOW);
+  if (!library) fprintf(stderr, "%s\n", dlerror());
+  return (W)library;
+}
+static W find_symbol(W library, W name) { return (W)dlsym((void *)library, (char *)name); }
+#endif
+
+/* A stdcall function pops its own arguments, so their count has to be exact. */
+static W call(W f, W count, const W *a) {
+  switch (count) {
+    case 0: return ((W(CALL *)(void))f)();
+    case 1: return ((W(CALL *)(W))f)(a[0]);
+    case 2: return ((W(CALL *)(W, W))f)(a[0], a[1]);
+    case 3: return ((W(CALL *)(W, W, W))f)(a[0], a[1], a[2]);
+    case 4: return ((W(CALL *)(W, W, W, W))f)(a[0], a[1], a[2], a[3]);
+    case 5: return ((W(CALL *)(W, W, W, W, W))f)(a[0], a[1], a[2], a[3], a[4]);
+    case 6: return ((W(CALL *)(W, W, W, W, W, W))f)(a[0], a[1], a[2], a[3], a[4], a[5]);
+    case 7: return ((W(CALL *)(W, W, W, W, W, W, W))f)(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
+    default: return ((W(CALL *)(W, W, W, W, W, W, W, W))f)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
+  }
+}
+
+int main(void) {
+  uint64_t request[12], result;
+  int channel = dup(1);
+  dup2(2, 1); /* what the library prints must not land among the replies */
+#ifdef _WIN32
+  _setmode(0, _O_BINARY);
+  _setmode(channel, _O_BINARY);
+#endif
+  FILE *replies = fdopen(channel, "wb");
+  while (fread(request, sizeof request, 1, stdin) == 1) {
+    W v[11];
+    for (int i = 0; i < 11; i++) v[i] = (W)request[i + 1];
+    result = 0;
+    switch (request[0]) {
+      case 0: {
+        void *memory = calloc(v[0] + v[1] + 2, 1);
+        if (!memory || fread(memory, 1, v[0], stdin) != v[0]) return 1;
+        result = (W)memory;
+        break;
+      }
+      case 1: fwrite((void *)v[0], 1, v[1], replies); break;
+      case 2: result = open_library(v[0]); break;
+      case 3: result = find_symbol(v[0], v[1]); break;
+      case 4: result = call(v[0], v[1], v + 2); break;
+      default: result = strlen((char *)v[0]);
+    }
+    fflush(stderr);
+    fwrite(&result, sizeof result, 1, replies);
+    fflush(replies);
+  }
+  _exit(0);
+}

@@ -1,0 +1,136 @@
+"""Rules on whether a binary loads where it is meant to."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from ortsmith.checks.facts import gpu_libraries
+from ortsmith.checks.rules.demands import Demands, Faults, some
+from ortsmith.checks.subject import Library, Subject
+from ortsmith.model.targets import TARGETS, Claim, Target, describe
+from ortsmith.prefix.identify import PLUGIN, is_for
+
+_PAGE = 16384
+
+
+def unreadable(subject: Subject, demands: Demands) -> Faults:
+    for name, reason in subject.unreadable.items():
+        yield name, f"Nothing can load or open this file: {reason.rstrip('.')}. Replace it with a whole copy."
+
+
+def wrong_target(subject: Subject, demands: Demands) -> Faults:
+    files: dict[str, list[Library]] = defaultdict(list)
+    for library in subject.libraries:
+        files[library.name].append(library)
+        for system, arch in sorted(library.binary.other_machines):
+            yield library.name, _misfit([library], f"some of its objects are for {describe(system, arch)}")
+    mains = {library.folder: library for library in subject.libraries if library.identity.main}
+    for name, slices in files.items():
+        first, claim = slices[0], slices[0].claim
+        recorded = [p.manifest.target for p in subject.prefixes if name.startswith(f"{p.name}/")]
+        # A package for many targets holds the others' files in folders that say so.
+        stated = [t for t in demands.targets if not claim.archs or claim.admits(t.system, t.arch)]
+        main = mains.get(first.folder)
+        if recorded and recorded[0] in TARGETS and not _serves(slices, TARGETS[recorded[0]]):
+            yield name, _misfit(slices, f"the prefix is for {recorded[0]}")
+        elif stated and not any(_serves(slices, target) for target in stated):
+            yield name, _misfit(slices, f"the input has to be for {' or '.join(map(str, stated))}")
+        elif not recorded and first.binary.kind != "program" and not _keeps(slices, claim):
+            yield name, _misfit(slices, f"its place in the package is for {claim}")
+        elif main and PLUGIN.fullmatch(first.path.name) and not _archs(slices) & _archs(files[main.name]):
+            yield name, _misfit(slices, f"the library beside it is for {describe(main.system, main.binary.arch)}")
+    runtimes = [library for library in subject.libraries if library.identity.product] or subject.libraries
+    for target in demands.targets:
+        judged = len(demands.targets) == 1 and any(not x.claim.archs for x in runtimes)  # and reported above
+        if not judged and not _serves(runtimes, target):
+            yield subject.name, _misfit(runtimes, f"the input has to hold a library for {target}")
+
+
+def _archs(slices: list[Library]) -> set[str]:
+    return {library.binary.arch for library in slices}
+
+
+def _serves(slices: list[Library], target: Target) -> bool:
+    return any(is_for(library.binary, target) for library in slices)
+
+
+def _keeps(slices: list[Library], claim: Claim) -> bool:
+    """A folder named only for a system, such as `windows/`, promises too little to hold against a file."""
+    if not claim.archs:
+        return True
+    archs = {library.binary.arch for library in slices if claim.system in ("", library.system)}
+    if "arm64ec" in archs:
+        archs |= {"x64", "arm64"}
+    return claim.archs <= archs if slices[0].binary.format == "macho" else bool(claim.archs & archs)
+
+
+def _misfit(slices: list[Library], but: str) -> str:
+    found = some(describe(library.system, library.binary.arch) for library in slices)
+    return f"It is built for {found}, but {but}: the app will not link, or aborts at start. Use that target's build."
+
+
+def exec_stack(subject: Subject, demands: Demands) -> Faults:
+    for library in subject.libraries:
+        if library.binary.exec_stack:
+            yield (
+                library.name,
+                "It asks for an executable stack, so dlopen fails on glibc 2.41 and later, and under SELinux. "
+                "Link with -z noexecstack, and assemble with --noexecstack.",
+            )
+
+
+def page_size(subject: Subject, demands: Demands) -> Faults:
+    for_android = any(target.system == "android" for target in demands.targets)
+    refused = "so Google Play refuses the app, and it does not load on devices with 16 KB pages"
+    for library in subject.libraries:
+        binary = library.binary
+        android = library.system == "android" or (for_android and not binary.system)
+        if not android or binary.arch not in ("arm64", "x64") or binary.kind == "static":
+            continue
+        if binary.page_size < _PAGE:
+            aligned = f"Its segments are aligned to {binary.page_size // 1024} KB"
+            yield library.name, f"{aligned}, {refused}. Link with -Wl,-z,max-page-size=16384, or use NDK r28."
+        elif subject.apk_offsets.get(library.name, 0) % _PAGE:
+            yield library.name, f"It is stored off a 16 KB boundary in the APK, {refused}. Run zipalign -P 16."
+
+
+def signature(subject: Subject, demands: Demands) -> Faults:
+    for library in subject.libraries:
+        binary = library.binary
+        if binary.signature == "broken":
+            effect = "Windows treats it as tampered with" if binary.format == "pe" else "the system kills the process"
+            yield library.name, f"It was edited after it was signed, so {effect}. Use the original, or sign it again."
+        elif (binary.signature, binary.system, binary.arch) == ("none", "macos", "arm64") and binary.kind != "static":
+            yield library.name, "It has no signature, so macOS on Apple silicon will not load it. Run codesign -s -."
+
+
+def missing_gpu_libraries(subject: Subject, library: Library, host_libraries: Collection[str]) -> list[str]:
+    return [
+        name
+        for name in gpu_libraries(library)
+        if name.lower() not in host_libraries and not subject.has(f"{library.folder}/{name}")
+    ]
+
+
+def runtime_missing(subject: Subject, demands: Demands) -> Faults:
+    """This machine says nothing about another target's."""
+    for library in subject.libraries:
+        if not (demands.host and is_for(library.binary, demands.host)):
+            continue
+        if missing := missing_gpu_libraries(subject, library, demands.host_libraries):
+            stems = tuple(name.lower().rstrip("0123456789.dl") for name in missing)
+            others = [name for name in demands.host_libraries if name.startswith(stems) and name[-1:] != "o"]
+            yield (
+                library.name,
+                f"This machine lacks {some(missing)}{f', and has {some(others)}' if others else ''}, so programs here "
+                "fall back to the CPU or fail. Install those versions, or get a build for yours (--cuda MAJOR).",
+            )
+
+
+def telemetry(subject: Subject, demands: Demands) -> Faults:
+    for library in subject.libraries:
+        if library.identity.telemetry:
+            yield (
+                library.name,
+                "It sends telemetry to Microsoft from your users' machines by default. Set ORT_DISABLE_TELEMETRY=1 "
+                "before it loads, or make a library without it with `ortsmith build`.",
+            )

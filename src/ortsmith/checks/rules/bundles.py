@@ -1,0 +1,88 @@
+"""Rules on Apple's frameworks and XCFrameworks."""
+
+import plistlib
+import posixpath
+import re
+from typing import Any
+
+from ortsmith.checks.rules.demands import Demands, Faults
+from ortsmith.checks.subject import Library, Subject
+from ortsmith.model.versions import numbers
+
+_IOS = ("ios", "ios-sim")
+_REFUSED = "so the App Store refuses the upload"
+
+
+def _frameworks(subject: Subject) -> dict[str, list[Library]]:
+    """Each framework's folder, with the slices of its own binary."""
+    found: dict[str, list[Library]] = {}
+    for library in subject.libraries:
+        if match := re.fullmatch(r"((?:.*/)?([^/]+)\.framework)/(?:Versions/[^/]+/)?\2", library.name):
+            found.setdefault(match[1], []).append(library)
+    return found
+
+
+def _plist(subject: Subject, name: str) -> dict[str, Any] | None:
+    try:
+        parsed = plistlib.loads(subject.plists[subject.follow(name)].removeprefix(b"\xef\xbb\xbf"))
+    except Exception:  # absent; or damaged, for which plistlib lets its parsers' many errors through
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def bundle_plist(subject: Subject, demands: Demands) -> Faults:
+    for folder, slices in _frameworks(subject).items():
+        ios = slices[0].system in _IOS
+        places = [f"{folder}/Info.plist", *(f"{library.folder}/Resources/Info.plist" for library in slices)]
+        name = next((place for place in places if subject.has(place)), places[0])
+        plist = _plist(subject, name)
+        if plist is None:
+            yield name, f"The framework has no readable Info.plist, {_REFUSED}. Add one."
+            continue
+        key = "MinimumOSVersion" if ios else "LSMinimumSystemVersion"
+        floors = [".".join(map(str, x.binary.min_os)).removesuffix(".0") for x in slices if x.binary.min_os]
+        if ios and key not in plist:
+            yield name, f"It has no {key}, {_REFUSED}. Set it to {min(floors, key=numbers, default='the floor')}."
+        elif key in plist and floors and numbers(str(plist[key])) not in map(numbers, floors):
+            yield name, f"Its {key} is {plist[key]} and the binary's is {floors[0]}, {_REFUSED}. Make them equal."
+        if not re.fullmatch(r"[A-Za-z0-9.-]*", identifier := str(plist.get("CFBundleIdentifier", ""))):
+            yield name, f"Its identifier is {identifier!r}, {_REFUSED}. Use only letters, digits, dots and hyphens."
+
+
+def bundle_layout(subject: Subject, demands: Demands) -> Faults:
+    for folder, slices in _frameworks(subject).items():
+        binary = f"{folder}/{slices[0].path.name}"
+        if slices[0].system in _IOS:
+            if subject.has(f"{folder}/Versions"):
+                yield (
+                    folder,
+                    "An iOS framework has to be flat, and this has Versions/, so it does not install. Flatten it.",
+                )
+        elif subject.has(f"{folder}/Versions"):
+            entries = (f"{folder}/Versions/Current", binary, f"{folder}/Resources", f"{folder}/Headers")
+            copies = [n for n in entries if n not in subject.links and (n in entries[:2] or n in subject.names)]
+            if copies:
+                yield (
+                    copies[0],
+                    "It has to be a link, and is a copy or is missing, so codesign calls the bundle ambiguous. "
+                    "Restore the links, and zip with `zip -y` or ditto.",
+                )
+        elif slices[0].binary.kind == "shared":
+            yield folder, "A macOS framework needs Versions/A with links to it, or signing fails. Lay it out so."
+    for library in subject.libraries:
+        bundled = re.search(r"\.(xcframework|app)/(?!.*\.framework/)", library.name)
+        is_swift = library.path.name.startswith("libswift")
+        if bundled and library.system in _IOS and library.binary.kind == "shared" and not is_swift:
+            yield (
+                library.name,
+                f"It is a bare dylib, {_REFUSED}, with a misleading error about Swift support. Wrap it in a framework.",
+            )
+    for folder in (name for name in subject.names if name.endswith(".xcframework") and name not in subject.links):
+        listed = (_plist(subject, f"{folder}/Info.plist") or {}).get("AvailableLibraries")
+        if not isinstance(listed, list):
+            yield folder, "It has no Info.plist that lists its libraries, so Xcode cannot use it. Create it again."
+            continue
+        for entry in (entry for entry in listed if isinstance(entry, dict)):
+            path = posixpath.join(folder, str(entry.get("LibraryIdentifier")), str(entry.get("LibraryPath")))
+            if not subject.has(path):
+                yield path, "The XCFramework lists it and it is not there, so Xcode's build fails. Create it again."

@@ -1,0 +1,125 @@
+"""Rules on the symbols that a binary defines and needs."""
+
+import posixpath
+import re
+
+from ortsmith.checks.facts import needed_versions
+from ortsmith.checks.rules.demands import Demands, Faults, some
+from ortsmith.checks.subject import Library, Subject
+from ortsmith.model.providers import APPEND
+from ortsmith.model.versions import numbers
+from ortsmith.prefix.collect import without_comments
+from ortsmith.prefix.identify import DEPENDENCY_SYMBOL, ENTRY_POINT, GENAI, MAIN
+
+# Made by the linker or the compiler, or looked up by the JVM: no header declares them.
+_NOT_API = re.compile(
+    r"_*(init|fini|end|edata|etext|bss_start|bss_end|data_start|mh_dylib_header)_*"
+    r"|__(start|stop)_\w+|__emutls_[\w.]+|Java_\w+|JNI_On\w+"
+)
+_API = {"onnxruntime": "Ort", "genai": "Oga"}
+_NOT_FUNCTIONS = {"__attribute__", "__declspec", "static_assert", "_Static_assert", "noexcept", "throw", "void", "int"}
+
+
+def symbol_version(subject: Subject, demands: Demands) -> Faults:
+    by_soname: dict[tuple[str, str], list[Library]] = {}
+    for library in subject.libraries:
+        if library.binary.kind == "shared":
+            by_soname.setdefault((library.binary.soname or library.path.name, library.binary.arch), []).append(library)
+    for library in subject.libraries:
+        for file, version in library.binary.needs_versions:
+            providers = by_soname.get((file, library.binary.arch), [])
+            nearest = _nearest(library.name, providers)
+            if nearest and not any(version in other.binary.defines_versions for other in nearest):
+                has = some(nearest[0].binary.defines_versions) or "no version"
+                yield (
+                    library.name,
+                    f"It needs {version} of {file}, and {nearest[0].name} defines {has}, so it does not start. "
+                    "Ship the very library that it was linked against, or link it again.",
+                )
+
+
+def _nearest(name: str, libraries: list[Library]) -> list[Library]:
+    depths = [posixpath.commonprefix([name, library.name]).count("/") for library in libraries]
+    deepest = max(depths, default=0)
+    return [library for library, depth in zip(libraries, depths, strict=True) if depth == deepest]
+
+
+def glibc_floor(subject: Subject, demands: Demands) -> Faults:
+    for library in subject.libraries if demands.glibc else ():
+        needed = needed_versions(library.binary, "GLIBC")
+        if above := [version for version in needed if numbers(version) > numbers(demands.glibc or "")]:
+            raising = some((f"{symbol}@{version}" for version in above for symbol in needed[version]), 12)
+            yield (
+                library.name,
+                f"It needs glibc {max(above, key=numbers)}, so it does not load on a system with {demands.glibc}. "
+                f"These raise the floor: {raising}. Build it with `ortsmith build --glibc {demands.glibc}`.",
+            )
+
+
+def exports(subject: Subject, demands: Demands) -> Faults:
+    """With a header: the libraries that it is the header of. Without: the runtime's own library."""
+    declared = declared_functions(demands.header or "")
+    libraries = [library for library in subject.libraries if library.binary.kind != "program"]
+    judged = [x for x in libraries if MAIN.fullmatch(x.path.name) or GENAI.fullmatch(x.path.name)]
+    if declared:
+        owners = [x for x in libraries if not declared.isdisjoint(x.binary.exports)] or judged or libraries
+        judged += [x for x in owners if not any(x is other for other in judged)]
+    for library in judged:
+        exported = {name for name in library.binary.exports if not _NOT_API.fullmatch(name)}
+        if declared and any(library is owner for owner in owners):
+            missing = {name for name in declared - exported if not name.startswith(APPEND)}
+            extra = {name for name in exported - declared if not name.startswith((APPEND, "OrtGetWinMLAdapter"))}
+        else:
+            missing = {ENTRY_POINT} - exported if library.identity.product == "onnxruntime" else set()
+            extra = {name for name in exported if not name.startswith(_API.get(library.identity.product, ""))}
+        if missing:
+            yield (
+                library.name,
+                f"It does not export {some(missing)}, so a program that calls that does not link or load. "
+                "Use the header and the library of one build.",
+            )
+        if extra and library.binary.kind == "shared":
+            yield (
+                library.name,
+                f"It exports {some(extra)}, outside its public API, which can clash with the host program's own. "
+                "Link it with an export list.",
+            )
+
+
+def declared_functions(header: str) -> set[str]:
+    """The functions that a C header declares at file scope, with ONNX Runtime's own macros understood."""
+    code = re.sub(r"^[ \t]*#(?:\\\r?\n|[^\n])*", "", without_comments(header), flags=re.MULTILINE)
+    code = re.sub(r'extern\s*"C"\s*\{', "", code)
+    statements, depth = [""], 0
+    for piece in re.split(r"([{};])", code):
+        if piece == "{":
+            depth, statements[-1] = depth + 1, "typedef "  # a type or an inline function: neither is exported
+        elif piece == "}":
+            depth = max(0, depth - 1)
+            statements += [] if depth else [""]
+        elif not depth:
+            statements += [""] if piece == ";" else []
+            statements[-1] += piece.strip(";")
+    declared = set()
+    for statement in statements:
+        if re.search(r"\b(typedef|static|inline|using|template)\b", statement):
+            continue
+        if macro := re.search(r"\bORT_API_STATUS\s*\(\s*(\w+)|\bORT_API\s*\([^,]*,\s*(\w+)", statement):
+            declared.add(macro[1] or macro[2])
+            continue
+        calls = re.findall(r"\b([A-Za-z_]\w*)\s*\((?!\s*(?:\w+\s*)?\*\s*\w+\s*\)\s*\()", statement)
+        named = [n for n in calls if not n.isupper() and n not in _NOT_FUNCTIONS and not re.fullmatch(r"_[A-Z]\w*_", n)]
+        declared.update(named[:1])
+    return declared
+
+
+def leaked_symbols(subject: Subject, demands: Demands) -> Faults:
+    for library in subject.libraries:
+        if library.binary.kind == "program" or not (library.identity.product or "onnxruntime" in library.path.name):
+            continue
+        if leaked := [name for name in library.binary.exports if DEPENDENCY_SYMBOL.match(name)]:
+            yield (
+                library.name,
+                f"It exposes {len(leaked)} symbols of its protobuf, Abseil or ONNX ({some(leaked, 2)}), so a program "
+                "with its own copy fails to link, or crashes before main. `ortsmith build` hides them.",
+            )

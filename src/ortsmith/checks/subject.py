@@ -1,0 +1,230 @@
+"""Reads one input, with the archives nested in it, into what the rules look at."""
+
+import errno
+import os
+import posixpath
+import re
+import stat
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ortsmith.errors import FormatError, RequestError
+from ortsmith.model import manifest as manifests
+from ortsmith.model.manifest import Manifest
+from ortsmith.model.targets import Claim, claim_of
+from ortsmith.prefix.delivery import read_manifest, survey
+from ortsmith.prefix.identify import GENAI, MAIN, Identity, identify
+from ortsmith.system import archives
+from ortsmith.system.binary import Binary, is_binary, read_binary
+from ortsmith.system.files import walk
+
+MAX_NESTING = 5
+MAX_TEXT = 16 << 20
+_NEVER_READ = (".class", ".dex", ".py", ".pyc", ".js", ".map", ".ts", ".md", ".png", ".onnx", ".yml", ".pdb")
+_TEXT = (".h", ".hpp", ".inc", ".cmake", ".pc")
+_LIBRARY = re.compile(r".*\.(so[.\d]*|dylib|dll|a)")
+_FOR_A_LOADER = re.compile(r"\.(whl|jar|nupkg)/|(^|/)onnxruntime/capi/", re.IGNORECASE)
+
+
+@dataclass
+class Library:
+    """One binary, or one slice of a fat one. `name` is its path in the input."""
+
+    name: str
+    path: Path
+    binary: Binary
+    identity: Identity
+    claim: Claim
+    system: str
+    """The binary's own, or the likeliest where it does not say."""
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.name)
+
+
+@dataclass
+class Prefix:
+    name: str
+    manifest: Manifest
+    files: dict[str, str]
+    links: dict[str, str]
+    """The hashes and links that are really there."""
+
+
+@dataclass
+class Subject:
+    """Names start with the input's own, and an archive's members lie below its name."""
+
+    name: str
+    lone: bool = False
+    size: int = 0
+    names: dict[str, bool] = field(default_factory=dict)
+    """Each file, link and folder, and whether it is there when links are followed."""
+    links: dict[str, str] = field(default_factory=dict)
+    libraries: list[Library] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)
+    """Headers, CMake files and pkg-config files."""
+    plists: dict[str, bytes] = field(default_factory=dict)
+    prefixes: list[Prefix] = field(default_factory=list)
+    apk_offsets: dict[str, int] = field(default_factory=dict)
+    """Where an APK's uncompressed members start, which Android maps in place."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    absent_on_disk: set[str] = field(default_factory=set)
+    """Absolute paths, named in its CMake and pkg-config files, that this machine lacks."""
+
+    def is_linked_against(self, name: str) -> bool:
+        """False for a lone file, and inside a wheel, jar or nupkg, whose own loader knows its layout."""
+        return not self.lone and not _FOR_A_LOADER.search(name)
+
+    def follow(self, name: str) -> str:
+        """The name with its links resolved."""
+        for _ in range(40):
+            parts = name.split("/")
+            link = next((p for i in range(len(parts)) if (p := "/".join(parts[: i + 1])) in self.links), None)
+            if link is None:
+                break
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(link), self.links[link]) + name[len(link) :])
+        return name
+
+    def has(self, name: str) -> bool:
+        name = posixpath.normpath(name)
+        return self.names.get(name) or self.names.get(self.follow(name), False)
+
+
+def read_subject(path: Path, scratch: Path, name: str = "", known: Manifest | None = None) -> Subject:
+    """Archives are unpacked into `scratch`, which has to outlive the subject. `known` is a manifest not yet written."""
+    try:
+        mode = path.stat().st_mode
+    except OSError as error:
+        reason = "is a loop of links" if error.errno == errno.ELOOP else f"cannot be read ({error.strerror})"
+        raise RequestError(f"{path} {reason}. Name a prefix, folder, library or archive.") from None
+    reader = _Reader(Subject(name or Path(os.path.abspath(path)).name or "root"), scratch)
+    subject = reader.subject
+    if known:
+        subject.prefixes.append(Prefix(subject.name, known, known.files, known.links))
+    if stat.S_ISDIR(mode):
+        reader.folder(path, subject.name, 0)
+    elif not stat.S_ISREG(mode):
+        raise RequestError(f"{path} is not a file or a folder. Name a prefix, folder, library or archive.")
+    elif is_binary(head := _head(path)):
+        subject.lone = True
+        reader.file(path, subject.name, os.listdir(path.parent), 0)
+    elif archives.is_archive(head):
+        reader.archive(path, subject.name, 0)
+    else:
+        what = "is not a library or an archive that ortsmith knows" if head else "is empty"
+        raise FormatError(f"{path} {what}. Name a prefix, folder, library or archive.")
+    subject.size = subject.size if stat.S_ISDIR(mode) else path.stat().st_size
+    if not subject.libraries and not subject.prefixes:
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in list(subject.unreadable.items())[:5])
+        raise RequestError(f"{path} holds no binary that can be checked. Name what has the library in it.{reasons}")
+    return subject
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(512)
+
+
+class _Reader:
+    def __init__(self, subject: Subject, scratch: Path) -> None:
+        self.subject, self.scratch, self.budget = subject, scratch, archives.Budget()
+        self.claims_from = 0
+        """How much of a name says nothing of its target: users name their own folders freely."""
+
+    def archive(self, path: Path, name: str, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise _LimitError(f"{name} is nested in more than {MAX_NESTING} archives. Unpack it, and check that.")
+        into = self.scratch / os.urandom(8).hex()
+        with path.open("rb") as file:
+            archives.extract(file, into, name, lambda n: not n.endswith(_NEVER_READ) or "symbols/" in n, self.budget)
+        if name.lower().endswith(".apk"):
+            self.subject.apk_offsets |= {f"{name}/{n}": at for n, at in archives.stored_offsets(path).items()}
+        self.folder(into, name, depth + 1)
+
+    def folder(self, root: Path, name: str, depth: int) -> None:
+        subject = self.subject
+        if not depth and (not name.startswith("onnxruntime-") or (root / manifests.NAME).exists()):
+            self.claims_from = len(name) + 1
+
+        def enter(folder: str) -> bool:
+            subject.names[f"{name}/{folder}"] = True
+            return not folder.endswith((".git", ".dSYM")) and os.access(root / folder, os.R_OK | os.X_OK)
+
+        subject.names[name] = True
+        entries = []
+        beside = defaultdict(list)
+        for relative, entry in walk(root, enter):
+            if not depth:
+                self.budget.spend(0, name)
+            entries.append(relative)
+            beside[posixpath.dirname(relative)].append(entry.name)
+        real_root = root.resolve()
+        for relative in sorted(entries):
+            path, full = root / relative, f"{name}/{relative}"
+            try:
+                subject.names[full] = False
+                if path.is_symlink():
+                    subject.links[full] = os.readlink(path)
+                regular = stat.S_ISREG(path.stat().st_mode)
+                subject.names[full] = True
+                if regular and not (full in subject.links and path.resolve().is_relative_to(real_root)):
+                    subject.size += 0 if depth else path.stat().st_size
+                    self.file(path, full, beside[posixpath.dirname(relative)], depth)
+            except FileNotFoundError:
+                pass  # a link to nothing, which the rules that need its name report
+            except (PermissionError, NotADirectoryError) as error:
+                subject.unreadable[full] = f"it cannot be read ({error.strerror})"
+            except OSError as error:
+                if error.errno != errno.ELOOP:
+                    raise
+                subject.unreadable[full] = "it is a loop of links"
+
+    def file(self, path: Path, name: str, siblings: list[str], depth: int) -> None:
+        subject, lower = self.subject, path.name.lower()
+        try:
+            if lower.endswith(_TEXT) or lower == "info.plist":
+                with path.open("rb") as file:
+                    self.text(name, file.read(MAX_TEXT))
+            elif path.name == manifests.NAME:
+                manifest = read_manifest(path.parent)
+                subject.prefixes.append(Prefix(posixpath.dirname(name), manifest, *survey(path.parent)))
+            elif lower.endswith(_NEVER_READ) or re.search(r"(^|/)symbols/[^/]*\.debug$", name):
+                pass
+            elif is_binary(head := _head(path)):
+                self.binary(path, name, siblings)
+            elif lower.endswith(archives.SUFFIXES):
+                self.archive(path, name, depth)
+            elif _LIBRARY.fullmatch(lower) and (MAIN.fullmatch(lower) or GENAI.fullmatch(lower)):
+                lost_link = head.decode("latin-1") in siblings
+                raise FormatError("it is a link that became a text file" if lost_link else "it is not a library")
+        except FormatError as error:
+            if isinstance(error, _LimitError) or min(self.budget.bytes, self.budget.members) < 0:
+                raise
+            subject.unreadable[name] = str(error)
+
+    def text(self, name: str, data: bytes) -> None:
+        if name.lower().endswith(".plist"):
+            self.subject.plists[name] = data
+            return
+        text = self.subject.texts[name] = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        if name.endswith((".cmake", ".pc")):
+            for absolute in re.findall(r'(?:["=;]|-[IL])((?:/|[A-Za-z]:/)[^";\n$]*)', text):
+                with suppress(ValueError):
+                    if not os.path.exists(absolute := absolute.strip()):
+                        self.subject.absent_on_disk.add(absolute)
+
+    def binary(self, path: Path, name: str, siblings: list[str]) -> None:
+        claim = claim_of(name[self.claims_from :])
+        for binary in read_binary(path):
+            if binary.kind not in ("object", "debug"):
+                guess = "" if binary.format != "elf" else "android" if claim.system == "android" else "linux"
+                identity = identify(path, binary, siblings)
+                self.subject.libraries.append(Library(name, path, binary, identity, claim, binary.system or guess))
+
+
+class _LimitError(FormatError):
+    """Ends the whole check, where another fault in a nested file is only a finding."""

@@ -1,0 +1,115 @@
+"""Results as text and as JSON."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ortsmith.system.text import megabytes, printable, redact
+
+if TYPE_CHECKING:
+    from ortsmith.api.checking import Report
+    from ortsmith.api.machine import Ability, Diagnosis
+    from ortsmith.builder.plan import Plan
+    from ortsmith.checks.facts import Facts
+
+SCHEMA = 1
+
+
+def as_json(**fields: object) -> str:
+    import json
+
+    import msgspec
+
+    return json.dumps(msgspec.to_builtins({"schema": SCHEMA, **fields}, enc_hook=str), indent=2)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def shell_lines(values: Mapping[str, str], shell: str) -> str:
+    def line(name: str, value: str) -> str:
+        if shell == "powershell":  # which takes curly quotes for straight ones
+            doubled = "".join(c * 2 if c in "'\u2018\u2019\u201a\u201b" else c for c in value)
+            return f"$env:{name} = '{doubled}'"
+        if shell == "fish":
+            return f"set -gx {name} '" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        return f"export {name}={shlex.quote(value)}"
+
+    return "\n".join(line(name, value) for name, value in values.items())
+
+
+def report_text(report: "Report") -> str:
+    """The runtime's own libraries in full. Where there are none, every binary."""
+    shown = [facts for facts in report.binaries if facts.providers or facts.product == "genai"] or report.binaries
+    lines = []
+    for facts in shown:
+        lines += _facts_lines(facts)
+        lines += [f"  inference  {r.provider}: {r.status} ({r.how})" for r in report.proofs if r.file == facts.file][:8]
+    if others := len(report.binaries) - len(shown):
+        lines.append(f"Other binaries checked: {others}")
+    for finding in report.findings:
+        lines += ["", f"{finding.severity}: {finding.rule}: {finding.file}", f"  {finding.message}"]
+    errors, warnings = (sum(f.severity == severity for f in report.findings) for severity in ("error", "warning"))
+    return printable("\n".join([*lines, "", f"Errors: {errors}. Warnings: {warnings}."]))
+
+
+def _facts_lines(facts: "Facts") -> list[str]:
+    product = {"onnxruntime": "ONNX Runtime", "genai": "ONNX Runtime GenAI"}.get(facts.product or "", "binary")
+    rows = {
+        "providers": ", ".join(facts.providers),
+        "needs": ", ".join(f"{name} {value}" for name, value in facts.requires.items()),
+        "signature": facts.signature,
+        "telemetry": "on by default" if facts.telemetry else "none",
+    }
+    title = " ".join(
+        filter(None, (product, facts.version, f"for {facts.target}, {facts.kind}, {megabytes(facts.size)}"))
+    )
+    return [facts.file, f"  {title}", *(f"  {name:10} {value}" for name, value in rows.items() if value)]
+
+
+def plan_text(plan: "Plan") -> str:
+    def section(title: str, items: Iterable[str]) -> list[str]:
+        listed = list(items)
+        return [f"  {title}:", *(f"    {item}" for item in listed)] if listed else []
+
+    flags = shlex.join(plan.arguments[: plan.arguments.index("--cmake_extra_defines")]).replace(" --", "\n    --")
+    lines = [
+        f"{plan.target}: ONNX Runtime {plan.version}, {plan.toolchain} toolchain",
+        *section("from conda-forge", [" ".join(plan.packages)]),
+        *section("configure with tools/ci_build/build.py", [flags]),
+        *section("--cmake_extra_defines", (f"{name}={value}" for name, value in plan.defines.items())),
+        *section("environment", (f"{name}={value}" for name, value in plan.env.items())),
+        *section("compile with", [shlex.join(plan.compile_flags)]),
+        *section("link with", [shlex.join(plan.link_flags)] if plan.link_flags else []),
+        f"  precompiled headers and batches: {'on' if plan.speedups else 'off'}",
+    ]
+    return redact("\n".join(lines))
+
+
+def diagnosis_text(found: "Diagnosis") -> str:
+    def abilities(title: str, listed: "Sequence[Ability]") -> str:
+        rows = [(title, "build", "run", "")]
+        for ability in listed:
+            notes = [
+                *(f"to build: {need}" for need in ability.to_build),
+                *(f"to run: {need}" for need in ability.to_run),
+            ]
+            notes = notes or [", ".join(ability.has)]
+            rows.append(
+                (ability.name, "no" if ability.to_build else "yes", "no" if ability.to_run else "yes", notes[0])
+            )
+            rows += [("", "", "", note) for note in notes[1:]]
+        return table(rows)
+
+    glibc = f", glibc {found.glibc}" if found.glibc else ""
+    copies = [(f"{n}.", str(c.path), c.version or "?", c.target, c.found_by) for n, c in enumerate(found.copies, 1)]
+    return "\n\n".join(
+        (
+            f"{found.host}{glibc}, {found.cores} cores, {found.free_memory / 1e9:.1f} GB free\nCache: {found.cache}",
+            abilities("Target", found.targets),
+            abilities("Provider", found.providers),
+            "Copies of ONNX Runtime that the loader finds, in order:\n" + (table(copies) or "none"),
+        )
+    )

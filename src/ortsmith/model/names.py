@@ -1,0 +1,21 @@
+"""Looks up a name as a user typed it."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from ortsmith.errors import RequestError
+
+T = TypeVar("T")
+
+
+def lookup(kind: str, typed: str, known: Mapping[str, T]) -> T:
+    """`known` has lower-case keys. An unknown name gets near matches."""
+    name = typed.strip().lower()
+    if name in known:
+        return known[name]
+    from difflib import get_close_matches
+
+    near = dict.fromkeys(str(known[match]) for match in get_close_matches(name, known, n=3))
+    hint = f"Did you mean {' or '.join(near)}? " if near else ""
+    choices = ", ".join(dict.fromkeys(map(str, known.values())))
+    raise RequestError(f"Unknown {kind} {typed!r}. {hint}The choices are {choices}.")

@@ -1,0 +1,67 @@
+"""The execution providers: where each can exist, and how it shows in a package."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ortsmith.errors import RequestError
+from ortsmith.model.names import lookup
+from ortsmith.model.targets import TARGETS, Target
+
+
+class Provider(NamedTuple):
+    name: str
+    targets: tuple[str, ...] = ("",)
+    """Beginnings of the names of the targets that can have it."""
+    plugin: bool = False
+    """It is a library beside the main one, which ONNX Runtime loads."""
+    export: str = ""
+    """The function that a main library with this provider inside exports."""
+    marker: bytes = b""
+    """Text found only in a main library with this provider inside."""
+    header: str = ""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def fits(self, target: Target) -> bool:
+        return target.name.startswith(self.targets)
+
+
+APPEND = "OrtSessionOptionsAppendExecutionProvider"
+_NVIDIA = ("linux-x64", "linux-arm64", "win-x64")
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider("cpu"),
+        Provider("cuda", _NVIDIA, plugin=True),
+        Provider("tensorrt", _NVIDIA, plugin=True),
+        Provider("directml", ("win",), export=f"{APPEND}_DML", header="dml_provider_factory.h"),
+        Provider("winml", ("win",), export="OrtGetWinMLAdapter"),
+        Provider("coreml", ("osx", "ios"), export=f"{APPEND}_CoreML", header="coreml_provider_factory.h"),
+        Provider("migraphx", ("linux-x64",), plugin=True),
+        Provider("nnapi", ("android",), export=f"{APPEND}_Nnapi", header="nnapi_provider_factory.h"),
+        Provider("xnnpack", marker=b"XNNPACK initialization failed"),
+        Provider("openvino", ("linux-x64", "win-x64"), plugin=True),
+        Provider("webgpu", marker=b"@workgroup_size"),
+    )
+}
+_ALIASES = {**PROVIDERS, "dml": PROVIDERS["directml"], "trt": PROVIDERS["tensorrt"]}
+
+
+def parse_providers(names: Iterable[str]) -> tuple[str, ...]:
+    """The providers beyond the CPU, which is always there. TensorRT brings CUDA."""
+    chosen = {lookup("provider", name, _ALIASES).name for name in names}
+    if "tensorrt" in chosen:
+        chosen.add("cuda")
+    return tuple(name for name in PROVIDERS if name in chosen - {"cpu"})
+
+
+def require_possible(target: Target, providers: Iterable[str]) -> None:
+    for provider in (PROVIDERS[name] for name in providers):
+        if not provider.fits(target):
+            where = ", ".join(name for name, other in TARGETS.items() if provider.fits(other))
+            instead = ", ".join(name for name, other in PROVIDERS.items() if other.fits(target))
+            raise RequestError(
+                f"The {provider} provider does not exist for {target}, prebuilt or with `ortsmith build`: "
+                f"it is for {where}. On {target} choose from {instead}."
+            )

@@ -1,0 +1,57 @@
+"""What a user asks for, once it has been checked and before anything is resolved."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.model.providers import PROVIDERS
+from ortsmith.model.targets import Target
+from ortsmith.model.versions import Wish
+
+CONFIGS = ("Release", "RelWithDebInfo", "MinSizeRel", "Debug")
+
+
+class GetRequest(NamedTuple):
+    wish: Wish
+    target: Target
+    providers: tuple[str, ...] = ()
+    cuda: int | None = None
+    origin: str | None = None
+
+    def __str__(self) -> str:
+        providers = [f"CUDA {self.cuda}" if name == "cuda" and self.cuda else name for name in self.providers]
+        return self.target.name + (f" with {' and '.join(providers)}" if providers else "")
+
+
+class SourceRequest(NamedTuple):
+    wish: Wish
+    location: str | None = None
+    """A folder, an archive's path or address, or a git URL. None means upstream's tag."""
+    ref: str | None = None
+    sha256: str | None = None
+    patches: tuple[Path, ...] = ()
+    deps: Path | None = None
+
+
+class BuildRequest(NamedTuple):
+    """All that decides the compiled bytes, besides the source and the tools."""
+
+    target: Target
+    providers: tuple[str, ...] = ()
+    config: str = "Release"
+    static: bool = False
+    pic: bool = True
+    msvc_runtime: str = "dynamic"
+    glibc: str | None = None
+    android_api: int | None = None
+    apple_min: str | None = None
+    toolchain: str = "auto"
+    cuda_archs: tuple[str, ...] = ()
+    gpu_targets: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    unit_tests: bool = False
+    homes: tuple[tuple[str, Path], ...] = ()
+    """Folders that the user named, by SDK: cuda, cudnn, tensorrt, rocm, openvino, ndk."""
+
+    @property
+    def has_plugins(self) -> bool:
+        return any(PROVIDERS[name].plugin for name in self.providers)

@@ -1,0 +1,123 @@
+"""The targets, their other spellings, and what a path says about its target."""
+
+import re
+from typing import NamedTuple
+
+from ortsmith.model.names import lookup
+
+APPLE = ("macos", "ios", "ios-sim")
+
+
+class Target(NamedTuple):
+    name: str
+    system: str
+    """linux, windows, macos, android, ios or ios-sim."""
+    arch: str
+    """x64, x86, arm64, arm64ec or arm."""
+    triple: str
+    """Rust's name for it."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("linux-x64", "linux", "x64", "x86_64-unknown-linux-gnu"),
+        Target("linux-arm64", "linux", "arm64", "aarch64-unknown-linux-gnu"),
+        Target("linux-armhf", "linux", "arm", "armv7-unknown-linux-gnueabihf"),
+        Target("win-x64", "windows", "x64", "x86_64-pc-windows-msvc"),
+        Target("win-x86", "windows", "x86", "i686-pc-windows-msvc"),
+        Target("win-arm64", "windows", "arm64", "aarch64-pc-windows-msvc"),
+        Target("win-arm64ec", "windows", "arm64ec", "arm64ec-pc-windows-msvc"),
+        Target("osx-arm64", "macos", "arm64", "aarch64-apple-darwin"),
+        Target("osx-x86_64", "macos", "x64", "x86_64-apple-darwin"),
+        Target("android-arm64", "android", "arm64", "aarch64-linux-android"),
+        Target("android-x64", "android", "x64", "x86_64-linux-android"),
+        Target("android-armv7", "android", "arm", "armv7-linux-androideabi"),
+        Target("android-x86", "android", "x86", "i686-linux-android"),
+        Target("ios-arm64", "ios", "arm64", "aarch64-apple-ios"),
+        Target("ios-sim-arm64", "ios-sim", "arm64", "aarch64-apple-ios-sim"),
+        Target("ios-sim-x86_64", "ios-sim", "x64", "x86_64-apple-ios"),
+    )
+}
+ANDROID_ABIS = {"arm64": "arm64-v8a", "x64": "x86_64", "arm": "armeabi-v7a", "x86": "x86"}
+
+_SYSTEM_WORDS = {
+    "linux": ("linux", "manylinux", "manylinux1", "manylinux2010", "manylinux2014"),
+    "windows": ("win", "windows", "win32"),
+    "macos": ("osx", "macos", "macosx", "mac", "darwin"),
+    "android": ("android",),
+    "ios": ("ios", "iphoneos"),
+    "ios-sim": ("ios-sim", "ios-simulator", "iossimulator", "iphonesimulator"),
+}
+_ARCH_WORDS = {
+    "x64": ("x64", "x86_64", "x86-64", "amd64"),
+    "x86": ("x86", "i686", "i386", "ia32"),
+    "arm64": ("arm64", "aarch64", "arm64-v8a"),
+    "arm64ec": ("arm64ec",),
+    "arm": ("arm", "armhf", "armv7", "armv7l", "armeabi-v7a"),
+}
+_ALIASES = {
+    **{
+        f"{system}-{arch}": target
+        for target in TARGETS.values()
+        for system in _SYSTEM_WORDS[target.system]
+        for arch in _ARCH_WORDS[target.arch]
+    },
+    **{target.triple: target for target in TARGETS.values()},
+    **{t.triple.replace("msvc", "gnu"): t for t in TARGETS.values() if t.system == "windows"},
+    "arm-unknown-linux-gnueabihf": TARGETS["linux-armhf"],
+    "win32": TARGETS["win-x86"],
+    "win64": TARGETS["win-x64"],
+}
+_SYSTEM_OF = {word: system for system, words in _SYSTEM_WORDS.items() for word in words}
+_ARCH_OF = {word: arch for arch, words in _ARCH_WORDS.items() for word in words}
+
+
+def parse_target(text: str) -> Target:
+    return lookup("target", text, _ALIASES)
+
+
+def find_target(system: str, arch: str) -> Target | None:
+    return next((t for t in TARGETS.values() if (t.system, t.arch) == (system, arch)), None)
+
+
+def describe(system: str, arch: str) -> str:
+    return str(find_target(system, arch) or f"{system or 'an unknown system'} on {arch}")
+
+
+class Claim(NamedTuple):
+    """What a file's path says that it is for. An empty field says nothing."""
+
+    system: str = ""
+    archs: frozenset[str] = frozenset()
+
+    def admits(self, system: str, arch: str) -> bool:
+        return self.system in ("", system) and (not self.archs or arch in self.archs)
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.system, "+".join(sorted(self.archs)))))
+
+
+def claim_of(path: str) -> Claim:
+    """Reads the folders above a file, such as `jni/x86/` or `runtimes/win-x64/`. The innermost one wins."""
+    system, archs = "", frozenset[str]()
+    for folder in path.lower().replace("!", "").split("/")[:-1]:
+        words = re.findall(r"x86[_-]64|[a-z0-9]+", folder)
+        named = {_ARCH_OF[word] for word in words if word in _ARCH_OF}
+        named |= {"x64", "arm64"} if "universal2" in words else set()
+        named |= {"arm"} if "armeabi" in words else set()
+        named |= {"x86"} if folder.endswith("-win32.whl") else set()
+        systems = [_SYSTEM_OF[word] for word in words if word in _SYSTEM_OF]
+        if "maccatalyst" in words:
+            system = "catalyst"
+        elif "android" in systems or folder.endswith((".aar", ".apk", ".aab")) or folder in ("jnilibs", "arm64-v8a"):
+            system = "android"
+        elif "ios" in systems:  # a bare `ios` may hold device, simulator and Mac slices
+            system = "ios-sim" if {"sim", "simulator"} & set(words) else "ios" if named else ""
+        elif systems:
+            system = systems[-1]
+        archs = frozenset(named) or archs
+    return Claim(system, archs)

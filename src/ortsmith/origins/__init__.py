@@ -1,0 +1,1 @@
+"""Locates prebuilt packages and fetches their parts."""

@@ -1,0 +1,180 @@
+"""Turns a request into the contents of a prefix, from an origin or from a path."""
+
+import os
+import re
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from ortsmith.errors import FormatError, NotFoundError, RequestError, UnavailableError
+from ortsmith.model.manifest import Input
+from ortsmith.model.request import GetRequest
+from ortsmith.model.versions import OLDEST, Version
+from ortsmith.origins import supplements
+from ortsmith.origins.catalog import DIRECTML_REDIST, Package
+from ortsmith.origins.indexes import Indexes
+from ortsmith.origins.selection import candidates, not_published
+from ortsmith.origins.unpack import copy_needed, download, is_needed, unpack
+from ortsmith.prefix.assemble import Contents
+from ortsmith.prefix.collect import C_API, Runtime, cuda_major, find_headers, find_licenses, find_runtimes, is_license
+from ortsmith.system.files import file_hash, remove
+from ortsmith.system.process import run
+
+_DIRECTML = Version(1, 15, 4)
+"""The DirectML.dll that the last DirectML builds ask for. It serves the older ones too."""
+
+
+def from_origins(indexes: Indexes, request: GetRequest, version: Version, scratch: Path) -> Contents:
+    """Goes on to the next package when one is down, damaged, or lacks what it should have."""
+    with ThreadPoolExecutor(1) as pool:
+        early: Future[object] | None = None
+        for package in candidates(indexes, request, version):
+            if early is None and not package.offer.headers:  # into the store, while the library downloads
+                providers = package.providers(request.target)
+                early = pool.submit(supplements.headers, indexes, version, request.target, providers, {})
+            root = scratch / "package"
+            remove(root)
+            try:
+                runtime, inputs = _from_package(indexes, request, package, root)
+            except (UnavailableError, FormatError) as error:
+                indexes.failed(package.offer.origin, error)
+                continue
+            if early:
+                early.result()
+            contents = _complete(indexes, request, version, runtime, root, inputs)
+            if not contents.licenses:
+                raise _missing("licence", indexes, version)
+            return contents
+    raise not_published(indexes, request)
+
+
+def from_path(indexes: Indexes, request: GetRequest, path: Path, scratch: Path) -> Contents:
+    """From a folder, an archive, a wheel, a library's file, a Python environment or its interpreter."""
+    root, wanted = scratch / "package", partial(is_needed, target=request.target)
+    root.mkdir()
+    source = _package_folder(path)
+    if source.is_dir():
+        copy_needed(source, root, wanted)
+    elif is_needed(source.name, request.target) and not source.name.endswith((".aar", ".zip")):
+        copy_needed(source.parent, root, lambda name: "/" not in name and wanted(name))
+    else:
+        unpack(source, root, source.name, wanted)
+    runtime = _choose(request, root, str(path), RequestError)
+    version = runtime.identity.version
+    if version is None or version < OLDEST:
+        raise RequestError(f"{path} holds ONNX Runtime {version or 'of no known version'}. Use 1.16 or later.")
+    sha256 = file_hash(source if source.is_file() else runtime.library)
+    inputs = [Input("library", "path", source.name if source.is_file() else runtime.library.name, str(version), sha256)]
+    contents = _complete(indexes, request, version, runtime, root, inputs)
+    if not contents.licenses:
+        indexes.context.reporter.note(f"{path} has no licence file, and no origin gave one: add it before you ship.")
+    return contents
+
+
+def _package_folder(path: Path) -> Path:
+    """The `onnxruntime` package of an environment or interpreter. Any other path is itself."""
+    if path.is_file() and re.fullmatch(r"python[\d.]*(\.exe)?", path.name, re.IGNORECASE):
+        code = "import importlib.util as u; print(u.find_spec('onnxruntime').submodule_search_locations[0])"
+        found = run([path, "-c", code], cwd=path.parent)
+        if found.status:
+            raise RequestError(f"{path} has no onnxruntime package. Install one there, or leave out --from.")
+        return Path(found.output.splitlines()[-1])
+    patterns = ("lib/python*/site-packages/onnxruntime/capi", "Lib/site-packages/onnxruntime/capi", "onnxruntime/capi")
+    return next((capi.parent for pattern in patterns for capi in path.glob(pattern)), path) if path.is_dir() else path
+
+
+def _from_package(indexes: Indexes, request: GetRequest, package: Package, root: Path) -> tuple[Runtime, list[Input]]:
+    reporter = indexes.context.reporter
+    reporter.note(f"Taking {package} for {request}")
+    if not package.offer.verified:
+        reporter.note(f"The publisher of {package.offer.name} is unverified.")
+    archive, recorded = download(indexes, package, "library")
+    try:
+        unpack(archive, root, package.filename, partial(is_needed, target=request.target))
+    except FormatError:
+        indexes.context.store.discard(archive)
+        raise
+    runtime = _choose(request._replace(wish=request.wish._replace(version=None, exact=False)), root, package.filename)
+    found = runtime.identity.version
+    if found and found[:2] != package.version[:2]:
+        raise NotFoundError(f"{package.filename} holds version {found}, not {package.version}.")
+    inputs = [recorded]
+    for extra, pattern in _companions(indexes, request, package, runtime):
+        archive, recorded = download(indexes, extra, "companion")
+        folder = root.with_name(extra.filename)
+        remove(folder)
+        unpack(archive, folder, extra.filename, lambda name, p=pattern: bool(re.match(p, name)) or is_license(name))  # type: ignore[misc]
+        for path in sorted(folder.glob("*/**/*")):
+            if re.fullmatch(pattern, path.relative_to(folder).as_posix()):
+                runtime.companions.append(Path(shutil.copy(path, runtime.library.with_name(path.name))))
+        inputs.append(recorded)
+    return runtime, inputs
+
+
+def _companions(indexes: Indexes, request: GetRequest, package: Package, runtime: Runtime) -> list[tuple[Package, str]]:
+    """Other packages that this library cannot run without, each with the pattern of its files."""
+    if package.offer.origin == "conda" and request.target.system == "linux":
+        from ortsmith.origins.conda import cxx_runtime
+
+        return [
+            (extra, r"lib/lib(stdc\+\+\.so\.6|gcc_s\.so\.1)") for extra in cxx_runtime(indexes.context, request.target)
+        ]
+    if "directml" in request.providers and not any(p.name.lower() == "directml.dll" for p in runtime.companions):
+        listed = [extra for extra in indexes.packages(DIRECTML_REDIST) if extra.version == _DIRECTML]
+        if not listed:
+            raise NotFoundError(f"The feed has no {DIRECTML_REDIST.name} {_DIRECTML}, which holds DirectML.dll.")
+        return [(listed[0], rf"bin/{request.target.arch}-win/DirectML\.dll")]
+    return []
+
+
+def _choose(request: GetRequest, root: Path, title: str, error: type[Exception] = NotFoundError) -> Runtime:
+    """The library that satisfies the request, going by what is in it."""
+    runtimes, others = find_runtimes(root, request.target)
+    if not runtimes:
+        holds = f" It holds: {', '.join(dict.fromkeys(others))}. Choose with -t." if others else ""
+        raise error(f"{title} has no ONNX Runtime library for {request.target}.{holds or ' Try another package.'}")
+    reason = ""
+    for runtime in runtimes:
+        version, cuda = runtime.identity.version, cuda_major(runtime.companions) if request.cuda else None
+        if request.wish.version and not (
+            version and request.wish.admits(version._replace(pre=request.wish.version.pre))
+        ):
+            reason = f"is version {version}, not {request.wish}"
+        elif lacking := [name for name in request.providers if name not in runtime.identity.providers]:
+            reason = f"lacks the {lacking[0]} provider"
+        elif cuda != request.cuda:
+            reason = f"is for CUDA {cuda}, not {request.cuda}"
+        else:
+            return runtime
+    raise error(f"The library in {title} {reason}. Change the request, or try another package.")
+
+
+def _complete(
+    indexes: Indexes, request: GetRequest, version: Version, runtime: Runtime, root: Path, inputs: list[Input]
+) -> Contents:
+    providers = runtime.identity.providers
+    with ThreadPoolExecutor(1) as pool:
+        own_licenses = find_licenses(root, near=runtime.library)
+        licensing = None if own_licenses else pool.submit(supplements.licenses, indexes, version)
+        own_headers = find_headers(root, providers)
+        headers = supplements.headers(indexes, version, request.target, providers, own_headers)
+        licenses = licensing.result() if licensing else supplements.Supplement(own_licenses, [])
+    if C_API not in headers.files:
+        raise _missing("headers", indexes, version)
+    for extra in inputs[1:]:
+        for directory, _, names in os.walk(root.with_name(extra.name)):
+            for name in filter(is_license, names):
+                licenses.files[f"{extra.name.rpartition('.')[0]}-{name}"] = Path(directory, name)
+    header_version = str(version) if C_API in own_headers else headers.inputs[0].version
+    all_inputs = [*inputs, *headers.inputs, *licenses.inputs]
+    return Contents(version, request.target, runtime, headers.files, header_version, licenses.files, all_inputs)
+
+
+def _missing(what: str, indexes: Indexes, version: Version) -> UnavailableError:
+    enabled = ", ".join(indexes.context.settings.origins)
+    return UnavailableError(
+        f"The package has no {what}, and none for {version} came from {enabled}. "
+        "Allow pypi, maven, nuget or conda in ORTSMITH_ORIGINS, or use --from with a release archive."
+        + "".join(f"\n  {origin}: {problem}" for origin, problem in indexes.problems.items())
+    )

@@ -1,0 +1,164 @@
+"""Who publishes what. The indexes say which versions exist; this says what to expect inside them.
+
+Every expectation is checked against the downloaded library, so a wrong row costs a download and
+never gives a wrong prefix.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ortsmith.model.providers import PROVIDERS
+from ortsmith.model.request import GetRequest
+from ortsmith.model.targets import TARGETS, Target
+from ortsmith.model.versions import Version
+
+Span = tuple[tuple[int, ...], tuple[int, ...]]
+"""The first version, and the first version after the last."""
+
+
+def _span(first: tuple[int, ...] = (1, 16), end: tuple[int, ...] = (99,)) -> Span:
+    return first, end
+
+
+def _within(version: Version, span: Span) -> bool:
+    return span[0] <= version[:3] < span[1]
+
+
+class Offer(NamedTuple):
+    origin: str
+    name: str
+    megabytes: int
+    """A usual download's size, by which the offers are ranked."""
+    targets: Mapping[str, Span]
+    """Where it holds a library, by the beginning of the target's name."""
+    providers: Mapping[str, Span] = {}
+    headers: bool = False
+    license: bool = False
+    first_party: bool = True
+    verified: bool = True
+
+
+class Package(NamedTuple):
+    """One file in an index."""
+
+    offer: Offer
+    version: Version
+    filename: str
+    url: str
+    sha256: str = ""
+    sha512: str = ""
+    sha1: str = ""
+    size: int = 0
+    only_for: frozenset[str] | None = None
+    """The targets that its file name limits it to."""
+    cuda: int | None = None
+    """The CUDA major that its name or index states. 0 is none at all."""
+
+    def __str__(self) -> str:
+        return f"{self.filename} from {self.offer.origin}"
+
+    @property
+    def targets(self) -> list[Target]:
+        return [
+            target
+            for target in TARGETS.values()
+            if (self.only_for is None or target.name in self.only_for)
+            and any(_covers(start, target) and _within(self.version, s) for start, s in self.offer.targets.items())
+        ]
+
+    def providers(self, target: Target) -> list[str]:
+        return [
+            name
+            for name, span in self.offer.providers.items()
+            if _within(self.version, span) and PROVIDERS[name].fits(target) and (self.cuda != 0 or name not in _NVIDIA)
+        ]
+
+    @property
+    def cuda_majors(self) -> tuple[int, ...]:
+        """Those that it may be built for."""
+        if self.cuda is not None:
+            return (self.cuda,)
+        if self.version < Version(1, 27):
+            return (11,) if self.version < Version(1, 19) else (12,)
+        return (13,) if self.offer.origin == "pypi" else (12, 13)
+
+    def satisfies(self, request: GetRequest) -> bool:
+        return (
+            request.target in self.targets
+            and set(request.providers) <= set(self.providers(request.target))
+            and (request.cuda is None or request.cuda in self.cuda_majors)
+        )
+
+
+def _covers(start: str, target: Target) -> bool:
+    return target.name == start or target.name.startswith(f"{start}-")
+
+
+def could_satisfy(offer: Offer, request: GetRequest) -> bool:
+    """In some version, before any index is asked."""
+    return any(_covers(start, request.target) for start in offer.targets) and {*request.providers} <= {*offer.providers}
+
+
+_ALL = _span()
+_NVIDIA = {"cuda": _ALL, "tensorrt": _ALL}
+_WHEELS = {"linux": _span((1, 19)), "win": _span((1, 19)), "osx": _span((1, 20))}
+_INTEL_MAC = {"osx-x86_64": _span(end=(1, 24))}
+_DESKTOP = {"linux-x64": _ALL, "linux-arm64": _ALL, "win-x64": _ALL, "osx-arm64": _ALL, **_INTEL_MAC}
+_WINDOWS = {"win-x64": _ALL, "win-arm64": _ALL, "win-x86": _span(end=(1, 22, 2))}
+_X64 = {"linux-x64": _ALL, "win-x64": _ALL}
+_MOBILE = {"nnapi": _ALL, "xnnpack": _ALL}
+_NUGET = "Microsoft.ML.OnnxRuntime"
+
+WHEEL = Offer("pypi", "onnxruntime", 18, _WHEELS, {"coreml": _ALL}, license=True)
+AAR = Offer("maven", "onnxruntime-android", 40, {"android": _ALL}, {**_MOBILE, "webgpu": _span((1, 22))}, headers=True)
+NUGET = Offer(
+    "nuget",
+    _NUGET,
+    157,
+    {**_DESKTOP, **_WINDOWS, "android": _ALL, "ios": _ALL},
+    {"coreml": _ALL, "nnapi": _ALL},
+    headers=True,
+    license=True,
+)
+NUGET_DIRECTML = Offer("nuget", f"{_NUGET}.DirectML", 220, _WINDOWS, {"directml": _ALL}, headers=True, license=True)
+DIRECTML_REDIST = Offer("nuget", "Microsoft.AI.DirectML", 200, {})
+RELEASE = Offer("github", "release", 25, {**_DESKTOP, **_WINDOWS}, {"coreml": _ALL}, headers=True, license=True)
+CONDA = Offer("conda", "onnxruntime-cpp", 20, {**_DESKTOP, "osx": _ALL}, {"cuda": _ALL}, True, True, first_party=False)
+
+OFFERS = (
+    WHEEL,
+    Offer("pypi", "onnxruntime-directml", 24, _WHEELS, {"directml": _ALL}),
+    Offer("pypi", "onnxruntime-gpu", 240, _WHEELS, _NVIDIA),
+    Offer("pypi", "onnxruntime-migraphx", 20, _WHEELS, {"migraphx": _ALL}, verified=False),
+    Offer("pypi", "onnxruntime-openvino", 60, _WHEELS, {"openvino": _ALL}, verified=False),
+    Offer("pypi", "onnxruntime-webgpu", 23, _WHEELS, {"webgpu": _ALL, "coreml": _ALL}, verified=False),
+    AAR,
+    Offer("maven", "onnxruntime", 90, _DESKTOP, {"coreml": _ALL}),
+    Offer("maven", "onnxruntime_gpu", 500, _X64, _NVIDIA),
+    Offer(
+        "npm",
+        "onnxruntime-node",
+        80,
+        {**_DESKTOP, "win-arm64": _ALL},
+        {"coreml": _ALL, "directml": _span((1, 18)), "webgpu": _span((1, 21))},
+    ),
+    NUGET,
+    NUGET_DIRECTML,
+    Offer("nuget", f"{_NUGET}.Gpu.Linux", 250, {"linux-x64": _ALL}, _NVIDIA, headers=True, license=True),
+    Offer("nuget", f"{_NUGET}.Gpu.Windows", 250, {"win-x64": _ALL}, _NVIDIA, headers=True, license=True),
+    # One package held both systems before 1.17.
+    Offer("nuget", f"{_NUGET}.Gpu", 300, dict.fromkeys(_X64, _span(end=(1, 17))), _NVIDIA, headers=True, license=True),
+    RELEASE,
+    Offer("github", "release-gpu", 260, _X64, _NVIDIA, headers=True, license=True),
+    CONDA,
+)
+
+ENDED = {
+    "osx-x86_64": "Microsoft stopped publishing Intel macOS binaries after 1.23.2",
+    "win-x86": "Microsoft stopped publishing 32-bit Windows binaries after 1.22.1",
+}
+FREE_OF = {
+    "page-size": "The main library is aligned to 16 KB from 1.20.0, and the whole AAR in 1.29.0 and later.",
+    "exec-stack": "Microsoft's 1.23.2 and later have no executable stack.",
+}
+"""Which releases lack a fault that some have."""

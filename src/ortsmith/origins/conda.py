@@ -1,0 +1,47 @@
+"""conda-forge's own builds, and the C++ runtime that they need."""
+
+import re
+
+from ortsmith.errors import NotFoundError
+from ortsmith.model.targets import Target
+from ortsmith.model.versions import Version, numbers, read_version
+from ortsmith.origins.catalog import Offer, Package
+from ortsmith.prefix.context import Context
+
+SUBDIRS = {
+    "linux-x64": "linux-64",
+    "linux-arm64": "linux-aarch64",
+    "osx-arm64": "osx-arm64",
+    "osx-x86_64": "osx-64",
+    "win-x64": "win-64",
+}
+
+
+def packages(context: Context, offer: Offer, only: str | None = None) -> list[Package]:
+    """The last CPU build and the last CUDA builds of each version, for the target `only` or for all."""
+    found = {}
+    for target in [only] if only else SUBDIRS:
+        records = context.conda.query(offer.name, SUBDIRS[target])
+        for record in sorted(records, key=lambda record: (record.build_number, record.build)):
+            if version := read_version(record.version):
+                major = re.search(r"\bcuda(?:-version|toolkit) [>=]*(\d+)", " ".join(record.depends))
+                cuda = 0 if "cuda" not in record.build else int(major[1]) if major else None
+                found[version, target, cuda] = Package(
+                    offer, version, record.filename, record.url, record.sha256,
+                    size=record.size, only_for=frozenset([target]), cuda=cuda,
+                )  # fmt: skip
+    return list(found.values())
+
+
+def cxx_runtime(context: Context, target: Target) -> list[Package]:
+    """The newest libstdc++ and libgcc, which serve every older build."""
+    found = []
+    for name in ("libstdcxx", "libgcc"):
+        records = context.conda.query(name, SUBDIRS[target.name])
+        if not records:
+            raise NotFoundError(f"conda-forge has no {name} for {target}.")
+        record = max(records, key=lambda record: (numbers(record.version), record.build_number))
+        version = read_version(record.version) or Version(0, 0)
+        offer = Offer("conda", name, 5, {}, first_party=False)
+        found.append(Package(offer, version, record.filename, record.url, record.sha256, size=record.size))
+    return found

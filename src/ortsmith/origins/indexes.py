@@ -1,0 +1,73 @@
+"""Asks each origin's index once, and remembers which origins were down."""
+
+import configparser
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any, TypeVar
+
+from ortsmith.errors import NotFoundError, UnavailableError
+from ortsmith.model.targets import Target
+from ortsmith.model.versions import Version
+from ortsmith.origins.catalog import Offer, Package
+from ortsmith.prefix.context import Context
+
+T = TypeVar("T")
+R = TypeVar("R")
+# What a page that is not an index, or a broken settings file, raises while it is read.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, SyntaxError, configparser.Error)
+
+
+def side_by_side(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(function, items))
+
+
+class Indexes:
+    """Each origin is the module of its name here, with `packages` and, where that costs a request, `with_hash`."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.problems: dict[str, str] = {}
+        """Why an origin gave nothing."""
+        self.degraded = False
+        """An origin was down, so another day may give a better choice."""
+        self._answers: dict[object, list[Package]] = {}
+        self._locks: dict[object, threading.Lock] = {}
+
+    def packages(self, offer: Offer, target: Target | None = None, version: Version | None = None) -> list[Package]:
+        """At least those for `target` and `version`, which only narrow a question where that is cheaper."""
+        only = {"conda": target and target.name, "github": version}.get(offer.origin)
+        key = (offer.origin, offer.name, only)
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._answers:
+                try:
+                    self._answers[key] = self._ask(offer.origin, "packages", offer, only)
+                except UnavailableError as error:
+                    self._answers[key] = []
+                    self.failed(offer.origin, error)
+            return self._answers[key]
+
+    def with_hash(self, package: Package) -> Package:
+        if package.offer.origin not in ("maven", "nuget", "github"):
+            return package
+        hashed: Package = self._ask(package.offer.origin, "with_hash", package)
+        return hashed
+
+    def failed(self, origin: str, error: Exception) -> None:
+        down = not isinstance(error, NotFoundError)
+        if self.problems.get(origin) != str(error):
+            tell = self.context.reporter.note if down and not self.context.settings.offline else None
+            (tell or self.context.reporter.detail)(f"Passing over {origin}: {error}")
+        self.problems[origin] = str(error)
+        self.degraded |= down
+
+    def _ask(self, origin: str, function: str, *arguments: object) -> Any:
+        try:
+            return getattr(import_module(f"ortsmith.origins.{origin}"), function)(self.context, *arguments)
+        except _MALFORMED as error:
+            raise UnavailableError(
+                f"The index of {origin}, or your settings for it, cannot be read ({type(error).__name__}). "
+                "Check the mirror's address."
+            ) from error

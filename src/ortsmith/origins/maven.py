@@ -1,0 +1,59 @@
+"""Maven Central, or the mirror in the user's `settings.xml`."""
+
+import os
+import re
+from base64 import b64encode
+from contextlib import suppress
+from pathlib import Path
+
+from ortsmith.errors import NotFoundError
+from ortsmith.model.versions import Version, read_version
+from ortsmith.origins.catalog import Offer, Package
+from ortsmith.prefix.context import Context
+
+
+def packages(context: Context, offer: Offer, only: Version | None = None) -> list[Package]:
+    folder = f"{_repository(context)}/com/microsoft/onnxruntime/{offer.name}"
+    listed = re.findall(r"<version>([\w.-]+)</version>", context.http.index(f"{folder}/maven-metadata.xml").decode())
+    suffix = "aar" if "android" in offer.targets else "jar"
+    return [
+        Package(offer, version, name := f"{offer.name}-{number}.{suffix}", f"{folder}/{number}/{name}")
+        for number in listed
+        if (version := read_version(number))
+    ]
+
+
+def with_hash(context: Context, package: Package) -> Package:
+    with suppress(NotFoundError):
+        return package._replace(sha256=context.http.index(f"{package.url}.sha256").decode().split()[0].lower())
+    return package._replace(sha1=context.http.index(f"{package.url}.sha1").decode().split()[0].lower())
+
+
+def _repository(context: Context) -> str:
+    if mirror := context.settings.mirrors.get("maven") or _from_settings(context):
+        return mirror.rstrip("/")
+    from jgo.constants import MAVEN_CENTRAL_URL
+
+    return str(MAVEN_CENTRAL_URL)
+
+
+def _from_settings(context: Context) -> str | None:
+    path = Path.home() / ".m2" / "settings.xml"
+    if not path.is_file():
+        return None
+    from xml.etree import ElementTree
+
+    def text(element: ElementTree.Element, name: str) -> str:
+        value = element.findtext(f"{{*}}{name}", "").strip()
+        return re.sub(r"\$\{env\.(\w+)\}", lambda match: os.environ.get(match[1], ""), value)
+
+    settings = ElementTree.parse(path)
+    for mirror in settings.iterfind("{*}mirrors/{*}mirror"):
+        mirrored = {name.strip() for name in text(mirror, "mirrorOf").split(",")}
+        if mirrored & {"central", "*", "external:*"} and "!central" not in mirrored:
+            for server in settings.iterfind("{*}servers/{*}server"):
+                if text(server, "id") == text(mirror, "id"):
+                    login = f"{text(server, 'username')}:{text(server, 'password')}"
+                    context.http.authorize(text(mirror, "url"), f"Basic {b64encode(login.encode()).decode()}")
+            return text(mirror, "url")
+    return None

@@ -1,0 +1,84 @@
+"""Chooses the version and the package: the cheapest first-party one that satisfies the request."""
+
+from collections.abc import Iterator, Sequence
+
+from ortsmith.errors import UnavailableError
+from ortsmith.model.request import GetRequest
+from ortsmith.model.versions import OLDEST, Version
+from ortsmith.origins.catalog import ENDED, OFFERS, Offer, Package, could_satisfy
+from ortsmith.origins.indexes import Indexes, side_by_side
+
+
+def offers_for(request: GetRequest, enabled: Sequence[str]) -> list[Offer]:
+    """In the order to try them. An unverified package needs both its origin and its provider named."""
+    usable = [
+        offer
+        for offer in OFFERS
+        if offer.origin in ([request.origin] if request.origin else enabled)
+        and could_satisfy(offer, request)
+        and (offer.verified or (request.origin and next(iter(offer.providers)) in request.providers))
+        and not (offer.first_party and "cuda" in offer.providers and "cuda" not in request.providers)
+    ]
+    return sorted(usable, key=lambda offer: (not offer.first_party, offer.megabytes))
+
+
+def resolve_version(indexes: Indexes, requests: Sequence[GetRequest]) -> Version:
+    """The one version for all of `requests`: the newest that the wish admits and that each can be had in."""
+    wish = requests[0].wish
+    if wish.exact and wish.version:
+        return wish.version
+    published = side_by_side(lambda request: _published(indexes, request), requests)
+    for request, versions in zip(requests, published, strict=True):
+        if not any(map(wish.admits, versions)):
+            raise not_published(indexes, request)
+    common = [version for version in set.intersection(*published) if wish.admits(version)]
+    if not common:
+        raise UnavailableError("No one version is published for all of these targets. Get them one at a time.")
+    reasons = "".join(f" {ENDED[r.target.name]}." for r in requests if r.target.name in ENDED and not wish.version)
+    indexes.context.reporter.note(f"{max(common)} is the newest for {', '.join(map(str, requests))}.{reasons}")
+    return max(common)
+
+
+def candidates(indexes: Indexes, request: GetRequest, version: Version) -> Iterator[Package]:
+    """Best first. An origin is asked only once the ones before it have failed."""
+    for offer in offers_for(request, indexes.context.settings.origins):
+        listed = indexes.packages(offer, request.target, version)
+        fitting = [package for package in listed if package.version == version and package.satisfies(request)]
+        yield from sorted(fitting, key=lambda package: package.size)
+
+
+def not_published(indexes: Indexes, request: GetRequest) -> UnavailableError:
+    """Says why, and what is nearest."""
+    wish = request.wish
+    enabled = [request.origin] if request.origin else indexes.context.settings.origins
+    versions = sorted(v for v in _published(indexes, request) if not v.pre and not wish.admits(v))
+    lines = [f"ONNX Runtime {'' if wish.version is None else f'{wish} '}for {request} is not to be had from "]
+    lines[0] += ", ".join(enabled) + (f": {reason}." if (reason := ENDED.get(request.target.name)) else ".")
+    lines += [f"  {origin}: {problem}" for origin, problem in indexes.problems.items()]
+    if versions and wish.version:
+        nearest = [*[v for v in versions if v < wish.version][-1:], *[v for v in versions if v > wish.version][:1]]
+        lines.append(f"The nearest published: {' and '.join(map(str, nearest))}.")
+    others = [offer for offer in OFFERS if could_satisfy(offer, request)]
+    if elsewhere := sorted({offer.origin for offer in others if offer.verified} - set(enabled)):
+        lines.append(f"It may be on {' or '.join(elsewhere)}: allow that with --origin or ORTSMITH_ORIGINS.")
+    lines += [
+        f"{offer.name} on {offer.origin} may have it, from an unverified publisher: use --origin {offer.origin}."
+        for offer in others
+        if not offer.verified and not request.origin and request.providers
+    ]
+    options = "".join(f" -p {name}" for name in request.providers)
+    lines.append(f"Or make it: ortsmith build {'' if wish.version is None else f'{wish} '}-t {request.target}{options}")
+    return UnavailableError("\n".join(lines))
+
+
+def _published(indexes: Indexes, request: GetRequest) -> set[Version]:
+    """conda-forge is asked only where no first party has a version that the wish admits."""
+    offers = offers_for(request, indexes.context.settings.origins)
+    versions: set[Version] = set()
+    for first_party in (True, False):
+        group = [offer for offer in offers if offer.first_party == first_party]
+        for listed in side_by_side(lambda offer: indexes.packages(offer, request.target), group):
+            versions |= {p.version for p in listed if p.version >= OLDEST and p.satisfies(request)}
+        if any(map(request.wish.admits, versions)):
+            break
+    return versions

@@ -1,0 +1,75 @@
+"""Gets a package's files onto the disk: all that a target needs, or only its text."""
+
+import shutil
+from pathlib import Path
+
+from ortsmith.model.manifest import Input
+from ortsmith.model.targets import Target
+from ortsmith.origins.catalog import Package
+from ortsmith.origins.indexes import Indexes
+from ortsmith.prefix.collect import is_code_for, is_header, is_license, may_be_for
+from ortsmith.system.archives import Budget, Wanted, extract
+from ortsmith.system.files import file_hash, key_of, walk
+
+_NESTED = ("onnxruntime.aar", "onnxruntime.xcframework.zip")
+
+
+def download(indexes: Indexes, package: Package, role: str) -> tuple[Path, Input]:
+    from ortsmith.system.http import Digest
+
+    context = indexes.context
+    package = indexes.with_hash(package)
+    stated = {"sha256": package.sha256, "sha512": package.sha512, "sha1": package.sha1}
+    digest = next((Digest(algorithm, (value,)) for algorithm, value in stated.items() if value), None)
+    if digest is None:
+        context.reporter.note(f"{package.offer.origin} states no hash for {package.filename}: it cannot be checked.")
+    path = context.http.download(package.url, digest, package.filename)
+    return path, Input(
+        role, package.offer.origin, package.filename, str(package.version), package.sha256 or file_hash(path)
+    )
+
+
+def is_needed(name: str, target: Target) -> bool:
+    if name.endswith(_NESTED):
+        return target.system.startswith("android" if name.endswith(".aar") else "ios")
+    return is_code_for(name, target) or is_license(name) or (is_header(name) and _is_ours(name, target))
+
+
+def _is_ours(name: str, target: Target) -> bool:
+    return ".xcframework/" not in name or may_be_for(name, target)
+
+
+def unpack(archive: Path, into: Path, title: str, wanted: Wanted) -> None:
+    """With the Android and iOS archives that NuGet's package holds."""
+    budget = Budget()
+    with archive.open("rb") as file:
+        extract(file, into, title, wanted, budget)
+    unpack_nested(into, wanted, budget)
+
+
+def unpack_nested(root: Path, wanted: Wanted, budget: Budget) -> None:
+    for name in [name for name, entry in walk(root) if name.endswith(_NESTED) and not entry.is_symlink()]:
+        with (root / name).open("rb") as file:
+            extract(file, root / f"{name}.d", name, wanted, budget)
+
+
+def copy_needed(folder: Path, into: Path, wanted: Wanted) -> None:
+    """The same from a folder. A link becomes the file that it names."""
+    for name, entry in walk(folder):
+        if wanted(name) and entry.is_file():
+            (into / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(entry.path, into / name)
+    unpack_nested(into, wanted, Budget())
+
+
+def text_of(indexes: Indexes, package: Package) -> Path:
+    """A folder with a package's headers and licences, read by Range requests where the server allows."""
+    context = indexes.context
+
+    def fetch(folder: Path) -> None:
+        is_zip = not package.filename.endswith((".tgz", ".bz2"))
+        remote = context.http.remote_file(package.url) if is_zip and not context.settings.offline else None
+        with remote or download(indexes, package, "headers")[0].open("rb") as file:
+            extract(file, folder, package.filename, lambda name: is_header(name) or is_license(name))
+
+    return context.store.ensure("parts", key_of(package.url, package.sha256), fetch)

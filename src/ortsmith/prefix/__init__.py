@@ -1,0 +1,1 @@
+"""The prefix: what goes into one, how it is made, and how it reaches the user."""

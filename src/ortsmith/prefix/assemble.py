@@ -1,0 +1,134 @@
+"""Makes every prefix, from a package or from a build."""
+
+import posixpath
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.model.manifest import Input, Manifest
+from ortsmith.model.targets import APPLE, Target
+from ortsmith.model.versions import Version
+from ortsmith.prefix.collect import Runtime, cuda_major
+from ortsmith.prefix.consumers import Linkage, consumer_files
+from ortsmith.prefix.delivery import survey
+from ortsmith.system.binary.implib import import_library
+from ortsmith.system.files import link_or_copy
+
+_STDCALL_BYTES = {"OrtGetApiBase": 0, "OrtGetWinMLAdapter": 4, "OrtSessionOptionsAppendExecutionProviderEx_DML": 12}
+_APPEND_PROVIDER_BYTES = 8
+
+
+class Contents(NamedTuple):
+    """The libraries and symbols are moved into the prefix, and the rest is copied."""
+
+    version: Version
+    target: Target
+    runtime: Runtime
+    headers: Mapping[str, Path]
+    header_version: str
+    licenses: Mapping[str, Path]
+    inputs: Sequence[Input]
+    system_libraries: Sequence[str] = ()
+    """What a static library needs, as the linker's flags."""
+    symbols: Sequence[Path] = ()
+    build: Mapping[str, str] = {}
+
+
+def assemble(contents: Contents, prefix: Path) -> Manifest:
+    """Fill the empty folder `prefix`. The manifest that comes back has no proofs yet, and is not written."""
+
+    def place(name: str) -> Path:
+        (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+        return prefix / name
+
+    runtime, target = contents.runtime, contents.target
+    static, windows = runtime.binary.kind == "static", target.system == "windows"
+    cuda = cuda_major(runtime.companions)
+    shipped = "bin" if windows else "lib"
+    name, *aliases = _names(contents)
+    library = f"{'lib' if static else shipped}/{name}"
+    runtime.library.rename(place(library)).chmod(0o644 if static else 0o755)
+    for alias in aliases:
+        link_or_copy(place(f"lib/{alias}"), name)
+    for companion in sorted(runtime.companions, key=lambda path: not path.is_symlink()):
+        if companion.is_symlink():  # first, while the file that it names is still there
+            shutil.copy(companion, place(f"{shipped}/{companion.name}"))
+        else:
+            companion.rename(place(f"{shipped}/{companion.name}"))
+    for symbols in contents.symbols:
+        symbols.rename(place(f"symbols/{symbols.name}"))
+    if windows and not static:
+        functions = {export: _STDCALL_BYTES.get(export, _APPEND_PROVIDER_BYTES) for export in runtime.binary.exports}
+        place("lib/onnxruntime.lib").write_bytes(import_library(name, target.arch, functions))
+
+    for header, path in contents.headers.items():
+        shutil.copyfile(path, place(f"include/{header}"))
+        for folder in _other_include_folders(header):
+            forward = f'#include "{posixpath.relpath(header, folder)}"\n'
+            place(f"include/{folder}/{header}").write_bytes(forward.encode())
+    for title, path in contents.licenses.items():
+        shutil.copyfile(path, place(f"licenses/{title}"))
+
+    loader_name = name if windows else posixpath.basename(runtime.binary.soname) or name
+    companions = [f"{shipped}/{path.name}" for path in runtime.companions]
+    linkage = Linkage(
+        version=contents.version,
+        target=target,
+        static=static,
+        library=library,
+        soname=runtime.binary.soname,
+        runtime_files=[*([] if static else [f"{shipped}/{loader_name}"]), *companions],
+        system_libraries=contents.system_libraries or (_usual_system_libraries(contents) if static else ()),
+        cxx_runtime=[path for path in companions if path == "lib/libstdc++.so.6"],
+    )
+    for path_name, text in consumer_files(linkage).items():
+        place(path_name).write_bytes(text.encode())
+    files, links = survey(prefix)
+    return Manifest(
+        version=str(contents.version),
+        target=target.name,
+        providers=runtime.identity.providers,
+        cuda=cuda,
+        library=library,
+        headers=contents.header_version,
+        inputs=tuple(contents.inputs),
+        build=dict(contents.build),
+        files=files,
+        links=links,
+    )
+
+
+def _names(contents: Contents) -> list[str]:
+    """The library's file name, then the loader's and the linker's names for it."""
+    system, binary = contents.target.system, contents.runtime.binary
+    number = ".".join(map(str, contents.version[:3]))
+    if binary.kind == "static":
+        return ["onnxruntime.lib" if system == "windows" else "libonnxruntime.a"]
+    if system == "windows":
+        return ["onnxruntime.dll"]
+    if system in APPLE:
+        names = [f"libonnxruntime.{number}.dylib", "libonnxruntime.dylib"]
+    else:
+        names = ["libonnxruntime.so"] if system == "android" else [f"libonnxruntime.so.{number}", "libonnxruntime.so"]
+    return list(dict.fromkeys(filter(None, [*names, posixpath.basename(binary.soname)])))
+
+
+def _other_include_folders(header: str) -> list[str]:
+    """Where programs written against upstream's install tree and source tree look for it."""
+    if "/" in header:
+        return []
+    provider, is_factory, _ = header.partition("_provider_factory")
+    return ["onnxruntime", f"onnxruntime/core/providers/{provider}" if is_factory else "onnxruntime/core/session"]
+
+
+def _usual_system_libraries(contents: Contents) -> list[str]:
+    """For a publisher's static library, whose link line we never saw."""
+    if contents.target.system in APPLE:
+        coreml = ["-Wl,-weak_framework,CoreML"] if "coreml" in contents.runtime.identity.providers else []
+        return ["-lc++", "-liconv", "-Wl,-framework,Foundation", *coreml]
+    return {
+        "linux": ["-lstdc++", "-lm", "-ldl", "-lpthread"],
+        "android": ["-lc++_static", "-lc++abi", "-lm", "-ldl", "-llog"],
+        "windows": ["-ladvapi32", "-ldbghelp"],
+    }[contents.target.system]

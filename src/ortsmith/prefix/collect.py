@@ -1,0 +1,123 @@
+"""Finds the runtime's parts in an unpacked package, whatever its publisher's layout."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.errors import FormatError
+from ortsmith.model.providers import PROVIDERS
+from ortsmith.model.targets import Target, claim_of, describe
+from ortsmith.prefix.identify import ENTRY_POINT, HELPER, MAIN, PLUGIN, Identity, identify, is_for
+from ortsmith.system.binary import Binary, read_binary
+from ortsmith.system.files import walk
+
+C_API = "onnxruntime_c_api.h"
+LICENSE, NOTICES = "LICENSE", "ThirdPartyNotices.txt"
+_PUBLIC_HEADER = re.compile(r"(?:\w*onnxruntime\w*|provider_options)\.(?:h|hpp|inc)")
+_LICENSE = re.compile(r"(?:LICENSE|COPYING|ThirdPartyNotices)[\w.-]*", re.IGNORECASE)
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
+
+
+class Runtime(NamedTuple):
+    library: Path
+    binary: Binary
+    identity: Identity
+    companions: list[Path]
+    """Provider libraries and what they need."""
+
+
+def is_code_for(name: str, target: Target) -> bool:
+    """Whether a member may be a library for this target, going by its name."""
+    base = name.rpartition("/")[2]
+    known = MAIN.fullmatch(base) or PLUGIN.fullmatch(base) or HELPER.fullmatch(base)
+    return bool(known) and ".dsym/" not in name.lower() and may_be_for(name, target)
+
+
+def may_be_for(name: str, target: Target) -> bool:
+    claim = claim_of(name)
+    return claim.admits(target.system, target.arch) or (target.arch == "arm64ec" and claim.system == "windows")
+
+
+def is_header(name: str) -> bool:
+    return name.endswith((".h", ".hpp", ".inc")) and bool(re.search("onnxruntime|include/|headers/", name.lower()))
+
+
+def is_license(name: str) -> bool:
+    return bool(_LICENSE.fullmatch(name.rpartition("/")[2]))
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(" ", text)
+
+
+def quoted_includes(text: str) -> list[str]:
+    return re.findall(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', without_comments(text), re.MULTILINE)
+
+
+def find_runtimes(root: Path, target: Target) -> tuple[list[Runtime], list[str]]:
+    """The main libraries for `target`, the shared ones first; and what the others are for."""
+    runtimes, others = [], []
+    for name, entry in sorted(walk(root), key=lambda pair: pair[0]):
+        path = root / name
+        if not MAIN.fullmatch(entry.name) or entry.is_symlink():
+            continue
+        try:
+            binaries = [b for b in read_binary(path) if ENTRY_POINT in b.exports and b.kind in ("shared", "static")]
+        except FormatError as error:
+            others.append(f"{entry.name} ({error})")
+            continue
+        others += [describe(b.system, b.arch) for b in binaries if not is_for(b, target)]
+        for binary in (b for b in binaries if is_for(b, target)):
+            beside = sorted(p for p in path.parent.iterdir() if PLUGIN.fullmatch(p.name) or HELPER.fullmatch(p.name))
+            runtimes.append(Runtime(path, binary, identify(path, binary, [p.name for p in beside]), beside))
+    return sorted(runtimes, key=lambda runtime: runtime.binary.kind), others
+
+
+def cuda_major(libraries: Iterable[Path]) -> int | None:
+    """From the CUDA provider's needs. cuBLAS has the toolkit's major number."""
+    for path in libraries:
+        if "providers_cuda" in path.name:
+            with suppress(FormatError):
+                needed = " ".join(read_binary(path)[0].needed)
+                if match := re.search(r"cublas(?:Lt)?(?:\.so\.|64_)(\d+)", needed, re.IGNORECASE):
+                    return int(match[1])
+    return None
+
+
+def find_headers(root: Path, providers: Iterable[str]) -> dict[str, Path]:
+    """The public headers by their flat names, with those of the CPU provider and of `providers`."""
+    files = sorted((root / name for name, entry in walk(root) if entry.is_file()), key=lambda p: (len(p.parts), p))
+    factories = {f"{name}_provider_factory.h" for name in ("cpu", *providers)} - {"winml_provider_factory.h"}
+    factories |= {PROVIDERS[name].header for name in providers}
+    headers = {path.name: path for path in reversed(files) if path.name in factories}
+    folder = next((path.parent for path in files if path.name == C_API), None)
+    if folder is None:
+        return headers
+    waiting = [path for path in files if path.parent == folder and _PUBLIC_HEADER.fullmatch(path.name)]
+    waiting += [path for path in files if path.is_relative_to(folder / "core/providers")]
+    while waiting:
+        path = waiting.pop()
+        name = path.relative_to(folder).as_posix()
+        if name not in headers:
+            headers[name] = path
+            included = (folder / other for other in quoted_includes(path.read_text("latin-1")) if ".." not in other)
+            waiting += [other for other in included if other.is_relative_to(folder) and other.is_file()]
+    return headers
+
+
+def find_licenses(root: Path, near: Path | None = None) -> dict[str, Path]:
+    """Microsoft's licence and the notices beside it. With `near`, only from the folders above that file."""
+    for name in sorted((name for name, entry in walk(root) if entry.is_file()), key=lambda name: (len(name), name)):
+        path = root / name
+        home = Path(re.sub(r"(/info)?/licenses$", "", path.parent.as_posix()))
+        if path.stem.upper() != LICENSE or (near and not near.is_relative_to(home)):
+            continue
+        if b"Microsoft" in path.read_bytes():
+            found = {LICENSE: path}
+            for other, entry in walk(path.parent, enter=lambda _, ours=home != path.parent: ours):  # type: ignore[misc]
+                if is_license(other) and entry.is_file():
+                    found.setdefault("-".join(other.split("/")[-2:]), Path(entry.path))
+            return found
+    return {}

@@ -1,0 +1,95 @@
+"""Writes the files that CMake and pkg-config read. Every path in them is relative to the file itself."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.model.targets import APPLE, Target
+from ortsmith.model.versions import Version
+from ortsmith.system.text import cmake_literal
+
+_CMAKE_SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "Darwin", "android": "Android"}
+# Without these, MinGW rejects the headers of 1.16, and those up to 1.23 under a strict -std.
+_MINGW_DEFINES = ("_Frees_ptr_opt_=", "_stdcall=__stdcall")
+
+
+class Linkage(NamedTuple):
+    """Paths are from the prefix's root."""
+
+    version: Version
+    target: Target
+    static: bool
+    library: str
+    soname: str
+    runtime_files: Sequence[str]
+    """What a program needs beside it."""
+    system_libraries: Sequence[str]
+    cxx_runtime: Sequence[str]
+    """A C++ runtime that came with the library, which has to win over the system's older one."""
+
+
+def consumer_files(linkage: Linkage) -> dict[str, str]:
+    pkg_config = _pkg_config(linkage)
+    return {
+        "lib/cmake/onnxruntime/onnxruntimeConfig.cmake": _cmake_config(linkage),
+        "lib/cmake/onnxruntime/onnxruntimeConfigVersion.cmake": _fill(
+            "version.cmake.in",
+            VERSION=".".join(map(str, linkage.version[:3])),
+            TARGET=linkage.target.name,
+            SYSTEM=_CMAKE_SYSTEMS.get(linkage.target.system, "iOS"),
+            POINTER="4" if linkage.target.arch in ("x86", "arm") else "8",
+        ),
+        "lib/pkgconfig/onnxruntime.pc": pkg_config,
+        "lib/pkgconfig/libonnxruntime.pc": pkg_config,
+    }
+
+
+def _mingw_defines(linkage: Linkage) -> tuple[str, ...]:
+    return _MINGW_DEFINES[linkage.version >= Version(1, 17) :] if linkage.target.system == "windows" else ()
+
+
+def _cmake_config(linkage: Linkage) -> str:
+    def inside(path: str) -> str:
+        return f'"${{_onnxruntime_prefix}}/{path}"'
+
+    windows = linkage.target.system == "windows"
+    properties = [("IMPORTED_LOCATION", inside(linkage.library)), ("INTERFACE_INCLUDE_DIRECTORIES", inside("include"))]
+    if windows and not linkage.static:
+        properties.append(("IMPORTED_IMPLIB", inside("lib/onnxruntime.lib")))
+    elif linkage.soname:
+        properties.append(("IMPORTED_SONAME", cmake_literal(linkage.soname)))
+    elif not linkage.static:
+        properties.append(("IMPORTED_NO_SONAME", "TRUE"))
+    libraries = [cmake_literal(name.removeprefix("-l")) for name in linkage.system_libraries]
+    if libraries := libraries + [inside(path) for path in linkage.cxx_runtime]:
+        properties.append(("INTERFACE_LINK_LIBRARIES", " ".join(libraries)))
+    if defines := _mingw_defines(linkage):
+        values = (f'"$<$<BOOL:${{MINGW}}>:{define}>"' for define in defines)
+        properties.append(("INTERFACE_COMPILE_DEFINITIONS", " ".join(values)))
+    properties.append(("ONNXRUNTIME_RUNTIME_FILES", " ".join(map(inside, linkage.runtime_files))))
+    lines = (f"  set_property(TARGET onnxruntime::onnxruntime PROPERTY {name} {value})" for name, value in properties)
+    return _fill("config.cmake.in", KIND="STATIC" if linkage.static else "SHARED", PROPERTIES="\n".join(lines))
+
+
+def _pkg_config(linkage: Linkage) -> str:
+    has_rpath = not linkage.static and linkage.target.system in ("linux", *APPLE)
+    libs = [
+        "-L${libdir}",
+        *(["-Wl,-rpath,${libdir}"] if has_rpath else []),
+        "-lonnxruntime",
+        *(f"-l:{path.rpartition('/')[2]}" for path in linkage.cxx_runtime),
+        *linkage.system_libraries,  # not Libs.private: there is no shared library to fall back on
+    ]
+    return _fill(
+        "onnxruntime.pc.in",
+        VERSION=str(linkage.version),
+        LIBS=" ".join(libs),
+        CFLAGS=" ".join(["-I${includedir}", *(f"-D{define}" for define in _mingw_defines(linkage))]),
+    )
+
+
+def _fill(template: str, **values: str) -> str:
+    text = (Path(__file__).parent / "templates" / template).read_text("utf-8")
+    for name, value in values.items():
+        text = text.replace(f"@{name}@", value)
+    return text

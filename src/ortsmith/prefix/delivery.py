@@ -1,0 +1,130 @@
+"""Copies a prefix from the store to the user, whole or not at all, and never over anything of theirs."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from ortsmith.errors import FormatError, RequestError
+from ortsmith.model import manifest as manifests
+from ortsmith.model.manifest import Manifest
+from ortsmith.system.files import CHUNK, file_hash, remove, spare_name, walk
+from ortsmith.system.store import Store
+
+
+class DamagedEntryError(FormatError):
+    """A prefix in the store no longer matches its manifest."""
+
+
+def read_manifest(prefix: Path) -> Manifest:
+    try:
+        return manifests.decode((prefix / manifests.NAME).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise RequestError(
+            f"{prefix} is not a prefix: it has no {manifests.NAME}. Name a folder that `ortsmith get` printed."
+        ) from None
+
+
+def survey(prefix: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Each file's hash and each link's target, as a manifest lists them."""
+    files, links = {}, {}
+    for name, entry in walk(prefix):
+        if entry.is_symlink():
+            links[name] = os.readlink(entry.path)
+        elif name != manifests.NAME:
+            files[name] = file_hash(entry.path) if entry.is_file() else ""
+    return files, links
+
+
+def require_ours(output: Path) -> Manifest | None:
+    """Refuses a place that holds anything of the user's. Gives the manifest of a whole prefix that is there."""
+
+    def refuse(reason: str) -> RequestError:
+        return RequestError(f"{output} {reason}, so it was left as it is. Name another folder with -o, or empty it.")
+
+    if not os.path.lexists(output):
+        return None
+    if not output.is_dir():
+        raise refuse("is not a folder")
+    if not (output / manifests.NAME).is_file():
+        if names := os.listdir(output):
+            raise refuse(f"holds {min(names)}, which ortsmith did not make")
+        return None
+    manifest = read_manifest(output)
+    listed = {*manifest.files, *manifest.links, manifests.NAME}
+    folders = {parent.as_posix() for name in listed for parent in Path(name).parents}
+    strangers = []
+
+    def enter(name: str) -> bool:
+        if name not in folders:
+            strangers.append(name)
+        return name in folders
+
+    strangers += [name for name, _ in walk(output, enter) if name not in listed]
+    if strangers:
+        raise refuse(f"holds {min(strangers)}, which ortsmith did not make")
+    files, links = survey(output)
+    if edited := (files.items() - manifest.files.items()) | (links.items() - manifest.links.items()):
+        raise refuse(f"holds {min(edited)[0]}, which has been edited")
+    return manifest if (files, links) == (manifest.files, manifest.links) else None
+
+
+def deliver(entry: Path, manifest: Manifest, output: Path, store: Store) -> None:
+    """Make `output` a copy of the store's `entry`, checked against its manifest on the way."""
+    if _is_ours_and_same(output, manifest, store):
+        return
+    output.parent.mkdir(parents=True, exist_ok=True)
+    # The shell's own folder and a mount point cannot be swapped: they are filled, the manifest last.
+    in_place = output.exists() and (Path.cwd().is_relative_to(output) or os.path.ismount(output))
+    fresh, stale = spare_name(output), spare_name(output)
+    if in_place:
+        fresh, stale = output / fresh.name, output / stale.name
+    try:
+        if in_place:
+            with store.lock("output", output):
+                require_ours(output)
+                old = os.listdir(output)
+                _copy(entry, manifest, fresh)
+                stale.mkdir()
+                for name in old:
+                    (output / name).rename(stale / name)
+                for name in sorted(os.listdir(fresh), key=lambda name: name == manifests.NAME):
+                    (fresh / name).rename(output / name)
+            return
+        _copy(entry, manifest, fresh)
+        try:
+            fresh.rename(output)  # works only where there is nothing to lose
+        except OSError:
+            with store.lock("output", output):
+                if require_ours(output) != manifest:
+                    output.rename(stale)
+                    fresh.rename(output)
+    finally:
+        remove(fresh)
+        remove(stale)
+
+
+def _is_ours_and_same(output: Path, manifest: Manifest, store: Store) -> bool:
+    try:
+        return require_ours(output) == manifest
+    except (RequestError, FileNotFoundError):
+        with store.lock("output", output):  # another command may have been in the middle of a swap
+            return require_ours(output) == manifest
+
+
+def _copy(entry: Path, manifest: Manifest, copy: Path) -> None:
+    for folder in {(copy / name).parent for name in manifest.files}:
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, expected in manifest.files.items():
+        hasher = hashlib.sha256()
+        if (entry / name).is_file():
+            with open(entry / name, "rb") as source, open(copy / name, "wb") as target:
+                while chunk := source.read(CHUNK):
+                    hasher.update(chunk)
+                    target.write(chunk)
+            shutil.copymode(entry / name, copy / name)
+        if hasher.hexdigest() != expected or not (copy / name).exists():
+            raise DamagedEntryError(f"{name} has changed in the cache. Run the command again.")
+    for name, link in manifest.links.items():
+        (copy / name).symlink_to(link)
+    (copy / manifests.NAME).write_bytes(manifest.encode())

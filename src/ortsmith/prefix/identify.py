@@ -1,0 +1,92 @@
+"""Tells, without running it, whether a binary is ONNX Runtime, which version, and what is inside."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.model.providers import PROVIDERS
+from ortsmith.model.targets import Target
+from ortsmith.model.versions import Version, read_version
+from ortsmith.system.binary import Binary
+from ortsmith.system.binary.base import Reader
+
+ENTRY_POINT = "OrtGetApiBase"
+_EXTENSION = r"(?:\.so[.\d]*|[.\d]*\.dylib|\.dll)"
+MAIN = re.compile(rf"(?:lib)?onnxruntime(?:{_EXTENSION}|\.a|\.lib)?", re.IGNORECASE)
+GENAI = re.compile(rf"(?:lib)?onnxruntime-genai(?:{_EXTENSION}|\.a|\.lib)?", re.IGNORECASE)
+PLUGIN = re.compile(rf"(?:lib)?onnxruntime_providers_(\w+){_EXTENSION}", re.IGNORECASE)
+HELPER = re.compile(rf"(?:lib)?(?:directml|dxcompiler|dxil|webgpu_dawn|openvino\w*|tbb\w*){_EXTENSION}", re.IGNORECASE)
+DEPENDENCY_SYMBOL = re.compile(
+    r"_Z(?:T[VIST]|GV)?Z?N[KRO]*(?:6google8protobuf|4absl|4onnx)|\?.*@(?:protobuf@google|absl|onnx)@@"
+)
+"""A C++ name in protobuf, Abseil or ONNX, as GCC and Clang or as MSVC spell it."""
+
+_BUILD_INFO = b"ORT Build Info: "
+_TELEMETRY = (b"ORT_DISABLE_TELEMETRY", b".events.data.microsoft.com")
+_VERSION_TEXT = {
+    "onnxruntime": re.compile(rb"1\.(?<=\x001\.)\d\d\.\d\d?(?=\x00)"),
+    "genai": re.compile(rb"0\.(?<=\x000\.)\d\d?\.\d\d?(?=\x00)"),
+}
+
+
+class Identity(NamedTuple):
+    product: str = ""
+    """onnxruntime or genai, for the library itself and for a binary that has it linked in."""
+    main: bool = False
+    """It is the library itself."""
+    version: Version | None = None
+    providers: tuple[str, ...] = ()
+    telemetry: bool = False
+
+
+def identify(path: Path, binary: Binary, siblings: Iterable[str]) -> Identity:
+    """`siblings` names the files beside it, where its provider libraries are."""
+    if binary.kind in ("object", "debug") or PLUGIN.fullmatch(path.name) or HELPER.fullmatch(path.name):
+        return Identity()
+    is_genai = bool(GENAI.fullmatch(path.name)) or "OgaCreateModel" in binary.exports
+    product = "genai" if is_genai else "onnxruntime"
+    main = binary.kind != "program" and bool(is_genai or MAIN.fullmatch(path.name) or ENTRY_POINT in binary.exports)
+    markers = [_BUILD_INFO, *_TELEMETRY, *(p.marker for p in PROVIDERS.values() if p.marker and main)]
+    stated = _stated_version(binary) if main else None
+    seen, texts = _search(path, binary, markers, _VERSION_TEXT[product] if main and not stated else None)
+    telemetry = not seen.isdisjoint(_TELEMETRY)
+    if not main:
+        return Identity(product if _BUILD_INFO in seen else "", telemetry=telemetry)
+    named = re.findall(r"\d+\.\d+\.\d+", f"{binary.soname} {path.name}")
+    version = stated or next(filter(None, map(read_version, (*named, *texts))), None)
+    plugins = {match[1].lower() for name in siblings if (match := PLUGIN.fullmatch(name))}
+    providers = tuple(
+        p.name
+        for p in PROVIDERS.values()
+        if p.name == "cpu" or p.name in plugins or p.export in binary.exports or p.marker in seen
+    )
+    return Identity(product, True, version, () if is_genai else providers, telemetry)
+
+
+def is_for(binary: Binary, target: Target) -> bool:
+    """An ELF file that does not name its system can be for Linux or for Android."""
+    systems = (binary.system,) if binary.system else ("linux", "android") if binary.format == "elf" else ()
+    return binary.arch == target.arch and target.system in systems
+
+
+def _stated_version(binary: Binary) -> Version | None:
+    tagged = [name.removeprefix("VERS_") for name in binary.defines_versions if name.startswith("VERS_")]
+    if any(binary.current_version[1:]):
+        tagged.append(".".join(map(str, binary.current_version)))
+    return next(filter(None, map(read_version, tagged)), None)
+
+
+def _search(
+    path: Path, binary: Binary, markers: list[bytes], pattern: re.Pattern[bytes] | None
+) -> tuple[set[bytes], list[str]]:
+    seen: set[bytes] = set()
+    texts: list[str] = []
+    tail = b""
+    with path.open("rb") as file:
+        for chunk in Reader(file, binary.offset, binary.size).chunks(0, binary.size):
+            window, tail = tail + chunk, chunk[-64:]
+            seen.update([marker for marker in markers if marker not in seen and marker in window])
+            if pattern:
+                texts += [text.decode() for text in pattern.findall(window)]
+    return seen, texts

@@ -1,0 +1,1 @@
+"""Effects, with no knowledge of ONNX Runtime."""

@@ -1,0 +1,85 @@
+"""What every format's reader gives, and the bounded reads that they share."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from ortsmith.errors import FormatError
+from ortsmith.system.files import CHUNK
+
+MAX_TABLE = 256 << 20
+MAX_NAME = 1 << 14
+
+
+@dataclass
+class Binary:
+    format: str
+    """elf, macho or pe."""
+    kind: str
+    """shared, program, static, object or debug."""
+    arch: str
+    system: str = ""
+    """Empty where the file does not say, as an ELF object does not."""
+    offset: int = 0
+    size: int = 0
+    soname: str = ""
+    needed: list[str] = field(default_factory=list)
+    exports: set[str] = field(default_factory=set)
+    """Global symbols that it defines, by their names in C."""
+    defines_versions: list[str] = field(default_factory=list)
+    needs_versions: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    """The symbols that ask for each (library, version)."""
+    exec_stack: bool = False
+    page_size: int = 0
+    """The least alignment of a loaded segment."""
+    min_os: tuple[int, ...] = ()
+    """The oldest macOS, iOS or Android API level that it runs on."""
+    current_version: tuple[int, ...] = ()
+    signature: str = "none"
+    """none, ad hoc, signed or broken."""
+    other_machines: set[tuple[str, str]] = field(default_factory=set)
+    """The (system, arch) of an archive's members that differ from its first."""
+
+
+class Reader:
+    """A window on a file. No read leaves it, and none is larger than a real table."""
+
+    def __init__(self, file: IO[bytes], offset: int, size: int) -> None:
+        self.file, self.offset, self.size = file, offset, size
+
+    def _require(self, start: int, size: int) -> None:
+        if start < 0 or size < 0 or start + size > self.size:
+            raise FormatError("it is cut short: its headers point past its end")
+
+    def part(self, start: int, size: int) -> "Reader":
+        self._require(start, size)
+        return Reader(self.file, self.offset + start, size)
+
+    def head(self) -> bytes:
+        return self.read(0, min(self.size, 64))
+
+    def read(self, start: int, size: int) -> bytes:
+        self._require(start, size)
+        if size > MAX_TABLE:
+            raise FormatError(f"one of its tables is over the limit of {MAX_TABLE >> 20} MiB")
+        self.file.seek(self.offset + start)
+        return self.file.read(size)
+
+    def unpack(self, layout: str, start: int) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(start, struct.calcsize(layout)))
+
+    def table(self, layout: str, start: int, count: int) -> Iterator[tuple[Any, ...]]:
+        return struct.iter_unpack(layout, self.read(start, count * struct.calcsize(layout)))
+
+    def string(self, start: int) -> str:
+        self._require(start, 1)
+        return string_at(self.read(start, min(1024, self.size - start)), 0)
+
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        return (self.read(at, min(CHUNK, end - at)) for at in range(start, end, CHUNK))
+
+
+def string_at(table: bytes, start: int) -> str:
+    end = table.find(b"\0", start, start + MAX_NAME)
+    return table[start : end if end >= 0 else start + MAX_NAME].decode("utf-8", "replace")

@@ -1,0 +1,70 @@
+"""Runs other programs, never through a shell."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ortsmith.system.text import redact
+
+Command = Sequence[str | Path]
+
+
+class Outcome(NamedTuple):
+    status: int
+    output: str
+    """Standard output and standard error together, with credentials masked."""
+
+
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    watch: Callable[[str], bool | None] = lambda line: None,
+) -> Outcome:
+    """`watch` sees each line as it comes, and stops the program by returning True. `env` adds to ours."""
+    lines = []
+    try:
+        child = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except FileNotFoundError:
+        return Outcome(127, f"{command[0]} is not installed.")
+    with child:
+        assert child.stdout is not None
+        try:
+            for line in child.stdout:
+                lines.append(redact(line) if "://" in line else line)
+                if watch(lines[-1]):
+                    _stop(child)
+        except BaseException:
+            _stop(child)
+            raise
+    return Outcome(child.returncode, "".join(lines))
+
+
+def describe_exit(status: int) -> str:
+    with suppress(ValueError):
+        return f"signal {signal.Signals(-status).name}"
+    return f"status {status}"
+
+
+def _stop(child: "subprocess.Popen[str]") -> None:
+    """With all that it started: a compiler left running would write into a tree that the next build uses."""
+    import psutil
+
+    with suppress(psutil.Error):
+        for process in (psutil.Process(child.pid), *psutil.Process(child.pid).children(recursive=True)):
+            with suppress(psutil.Error):
+                process.terminate()

@@ -1,0 +1,81 @@
+"""Hashes a tree, rereading only what changed, and keeps a copy of it up to date."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+
+from ortsmith.errors import RequestError
+from ortsmith.system.files import file_hash, key_of, remove, write_whole
+from ortsmith.system.store import Store
+
+MAX_FILES = 500_000
+_SETTLED_NS = 2_000_000_000
+"""A file changed this recently could change again with no new time stamp, so its hash is not kept."""
+
+
+def snapshot(root: Path, store: Store, enter: Callable[[str, str], bool]) -> dict[str, str]:
+    """Each file's SHA-256, by name. Links are followed. `enter` gets each folder's name and path."""
+    memory = store.path("indexes", f"tree-{key_of(root)}")
+    known = _load(memory)
+    hashes, stamps, now = {}, {}, time.time_ns()
+    for name, entry in _files(str(root), "", enter, (os.path.realpath(root),)):
+        status = entry.stat()
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {name!a}"
+        hashes[name] = known.get(stamp) or file_hash(entry.path)
+        if now - status.st_ctime_ns > _SETTLED_NS:
+            stamps[stamp] = hashes[name]
+        if len(hashes) > MAX_FILES:
+            raise RequestError(f"{root} holds more than {MAX_FILES:,} files. Name the source tree itself.")
+    if stamps != known:
+        write_whole(memory, msgspec.json.encode(stamps))
+    return dict(sorted(hashes.items()))
+
+
+def mirror(files: Mapping[str, tuple[str, Path]], copy: Path, state: Path) -> set[str]:
+    """Make `copy` hold `files`, each a hash and where to read it. Gives the names that changed.
+
+    A file that did not change keeps its time stamp, and one that did gets a new one, whatever its own.
+    """
+    wanted = {os.fsencode(name).hex() if not name.isascii() else f"={name}": name for name in files}
+    before = _load(state) if copy.exists() else {}
+    changed = {
+        key for key in before.keys() | wanted.keys() if key not in wanted or before.get(key) != files[wanted[key]][0]
+    }
+    names = {key[1:] if key.startswith("=") else os.fsdecode(bytes.fromhex(key)) for key in changed}
+    if not names:
+        return names
+    write_whole(state, msgspec.json.encode(before | dict.fromkeys(changed, "")))  # in case we are interrupted
+    for name in names if copy.exists() else ():
+        if os.path.lexists(copy / name):
+            remove(copy / name)
+    for folder in {(copy / name).parent for name in names & files.keys()}:
+        folder.mkdir(parents=True, exist_ok=True)
+    for name in names & files.keys():
+        shutil.copy(files[name][1], copy / name)
+    write_whole(state, msgspec.json.encode({key: files[name][0] for key, name in wanted.items()}))
+    return names
+
+
+def _load(path: Path) -> dict[str, str]:
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, str]) if path.exists() else {}
+
+
+def _files(
+    folder: str, above: str, enter: Callable[[str, str], bool], route: tuple[str, ...]
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        name = above + entry.name
+        if entry.name == ".git" or (entry.is_symlink() and not os.path.exists(entry.path)):
+            continue
+        if entry.is_file():
+            yield name, entry
+        elif entry.is_dir() and enter(name, entry.path):
+            real = os.path.realpath(entry.path) if entry.is_symlink() else os.path.join(route[-1], entry.name)
+            if not entry.is_symlink() or not any(Path(step).is_relative_to(real) for step in route):
+                yield from _files(entry.path, f"{name}/", enter, (*route, real))

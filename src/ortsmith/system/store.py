@@ -1,0 +1,124 @@
+"""The cache: buckets of entries that appear whole, shared by any number of commands."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ortsmith.errors import RequestError
+from ortsmith.system.files import key_of, remove, spare_name, walk
+
+BUCKETS = (
+    "downloads",
+    "indexes",
+    "parts",
+    "prefixes",
+    "requests",
+    "sources",
+    "tools",
+    "builds",
+    "compiler",
+    "probes",
+    "scratch",
+)
+
+
+class Store:
+    def __init__(self, cache: Path) -> None:
+        self.root = cache / "ortsmith-v1"
+
+    def path(self, bucket: str, name: str) -> Path:
+        """Where an entry is, or will be."""
+        folder = self.root / bucket
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / name
+
+    def find(self, bucket: str, name: str) -> Path | None:
+        """An entry, marked as used so that pruning keeps it."""
+        path = self.root / bucket / name
+        with suppress(OSError):
+            os.utime(path)
+        return path if path.exists() else None
+
+    def entries(self, bucket: str) -> list[Path]:
+        return sorted((self.root / bucket).glob("*"))
+
+    @contextmanager
+    def lock(self, *name: object) -> Iterator[None]:
+        from filelock import FileLock
+
+        with FileLock(self.path("locks", key_of(*name))):
+            yield
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder on the cache's file system, gone afterwards."""
+        folder = self.path("scratch", os.urandom(8).hex())
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            remove(folder)
+
+    def ensure(self, bucket: str, name: str, make: Callable[[Path], object]) -> Path:
+        """An entry, which `make` fills as a folder if no command has yet."""
+        if found := self.find(bucket, name):
+            return found
+        with self.lock(bucket, name):
+            path = self.path(bucket, name)
+            if not path.exists():
+                with self.scratch() as folder:
+                    make(folder)
+                    folder.rename(path)
+            return path
+
+    def discard(self, path: Path) -> None:
+        """Remove an entry, which no other command sees half gone."""
+        spare = self.path("scratch", spare_name(path).name)
+        with suppress(FileNotFoundError):
+            path.rename(spare)
+        remove(spare)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps `prune` away."""
+        from filelock import FileLock
+
+        with self.lock("prune"):
+            lock = FileLock(self.path("users", os.urandom(8).hex()))
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
+
+    def sizes(self) -> dict[str, int]:
+        return {bucket: _size(self.root / bucket) for bucket in BUCKETS}
+
+    def prune(self, days: float) -> None:
+        """Remove the entries that have not been used for `days`."""
+        from filelock import FileLock, Timeout
+
+        with self.lock("prune"):
+            for user in self.entries("users"):
+                try:
+                    with FileLock(user, timeout=0):
+                        pass
+                except Timeout:
+                    raise RequestError("Another command is using the cache. Prune it when that has ended.") from None
+                user.unlink(missing_ok=True)
+            for bucket in BUCKETS:
+                for entry in self.entries(bucket):
+                    if bucket == "scratch" or entry.lstat().st_mtime <= time.time() - days * 86400:
+                        self.discard(entry)
+
+
+def _size(folder: Path) -> int:
+    sizes = {}
+    with suppress(FileNotFoundError):
+        for _, entry in walk(folder):
+            sizes[entry.inode()] = entry.stat(follow_symlinks=False).st_size
+    return sum(sizes.values())
