@@ -159,12 +159,13 @@ class Build:
             *(["--target", *wanted] if wanted else []),
         ]
         command += ["--", "-k", "0"] if self.plan.generator == "Ninja" else []
+        meter = speedups.Meter(plans)
         with self.context.reporter.progress(f"Compiling for {self.request.target}") as progress:
 
             def watch(line: str) -> bool:
                 nonlocal current
                 if step := _STEP.match(line):
-                    progress(int(step[1]), int(step[2]))
+                    progress(*meter.after(line, int(step[1]), int(step[2])))
                     ended, current = current, None
                     if ended is not None:
                         errors = failures[ended]

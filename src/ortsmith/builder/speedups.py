@@ -153,6 +153,21 @@ def blame(plans: Sequence[TargetPlan], output_file: str, errors: str) -> Misfits
     return {}
 
 
+class Meter:
+    """Counts a batch as the files in it, since Ninja's steps alone would promise the end far too soon."""
+
+    def __init__(self, plans: Sequence[TargetPlan]) -> None:
+        self._waiting = {batch.name: len(batch.members) - 1 for target in plans for batch in target.batches}
+        self._batches, self._extra = len(self._waiting), 0
+
+    def after(self, line: str, done: int, steps: int) -> tuple[int, int]:
+        """The work done and the total, given Ninja's line and its two counts."""
+        if match := _OBJECT.search(line):
+            self._extra += self._waiting.pop(match[2], 0)
+        from_scratch = steps > 2 * self._batches and done < steps
+        return done + self._extra, steps + self._extra + (sum(self._waiting.values()) if from_scratch else 0)
+
+
 def render(plans: Sequence[TargetPlan], folder: Path) -> dict[str, str]:
     """The files to write into `folder`, by name. `speedups.cmake` applies the others."""
     files, script = {}, ""

@@ -17,13 +17,15 @@ import truststore
 import urllib3
 
 from ortsmith.errors import NotFoundError, UnavailableError
-from ortsmith.system.files import CHUNK, file_hash, key_of, write_whole
+from ortsmith.system.files import file_hash, key_of, write_whole
 from ortsmith.system.report import Reporter
 from ortsmith.system.store import Store
 from ortsmith.system.text import redact
 
 MAX_DOWNLOAD = 8 << 30
 MAX_INDEX = 64 << 20
+_PIECE = 1 << 16
+"""Read at a time, and so the most that a cut loses."""
 _STALLS = 3
 """Tries in a row that may bring no new byte, before a download is given up."""
 _RETRY = urllib3.Retry(
@@ -122,7 +124,7 @@ class Http:
                         with partial.open("a+b" if done else "w+b") as file:
                             file.seek(0)
                             hasher = hashlib.file_digest(file, algorithm)
-                            while max(done, total) <= MAX_DOWNLOAD and (chunk := response.read(CHUNK)):
+                            while max(done, total) <= MAX_DOWNLOAD and (chunk := response.read(_PIECE)):
                                 file.write(chunk)
                                 hasher.update(chunk)
                                 done += len(chunk)

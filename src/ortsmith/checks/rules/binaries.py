@@ -22,7 +22,10 @@ def wrong_target(subject: Subject, demands: Demands) -> Faults:
     for library in subject.libraries:
         files[library.name].append(library)
         for system, arch in sorted(library.binary.other_machines):
-            yield library.name, _misfit([library], f"some of its objects are for {describe(system, arch)}")
+            yield (
+                library.name,
+                _misfit([library], f"some of its objects are for {describe(system or library.system, arch)}"),
+            )
     mains = {library.folder: library for library in subject.libraries if library.identity.main}
     for name, slices in files.items():
         first, claim = slices[0], slices[0].claim

@@ -1,0 +1,132 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ortsmith
+from ortsmith.builder import toolchain
+from ortsmith.config import load_settings
+from ortsmith.model.request import BuildRequest
+from ortsmith.model.targets import TARGETS
+from ortsmith.prefix.context import Context
+from support.native import Native
+from support.server import Server
+from support.tools import lacking, need, sh
+
+REACHABLE = "pypi,maven,npm,conda"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """One cache for the run. GitHub and NuGet are only ever reached on loopback servers."""
+    cache = Path(os.environ.get("ORTSMITH_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORTSMITH_CACHE", str(cache))
+        patch.setenv("ORTSMITH_ORIGINS", REACHABLE)
+        patch.setenv("ORT_DISABLE_TELEMETRY", "1")
+        for name in ("NUGET", "GITHUB", "SOURCE", "DEPS"):
+            patch.setenv(f"ORTSMITH_{name}_URL", (cache / "unset").as_uri())
+        yield cache
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def fresh_cache(tmp_path_factory, monkeypatch):
+    cache = tmp_path_factory.mktemp("fresh")
+    monkeypatch.setenv("ORTSMITH_CACHE", str(cache))
+    return cache / "ortsmith-v1"
+
+
+@pytest.fixture
+def context(fresh_cache):
+    return Context(load_settings(), None)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory, shared_cache):
+    """Real prefixes, each got once. Tests that edit one copy it first."""
+    made = {}
+
+    def get(version, target="linux-x64", **options):
+        key = (version, target, str(options))
+        if key not in made:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("ORTSMITH_CACHE", str(shared_cache))
+                patch.setenv("ORTSMITH_ORIGINS", REACHABLE)
+                for name in ("PYPI", "MAVEN", "NPM", "RELEASES"):
+                    patch.delenv(f"ORTSMITH_{name}_URL", raising=False)
+                [made[key]] = ortsmith.get(version, targets=target, output=tmp_path_factory.mktemp("real"), **options)
+        return made[key]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def llvm(shared_cache):
+    """The folder of the pinned Clang, lld and LLVM tools."""
+    linux = TARGETS["linux-x64"]
+    return Context(load_settings(), None).conda.install(toolchain.specs(BuildRequest(linux), linux)) / "bin"
+
+
+@pytest.fixture
+def native(llvm, tmp_path_factory):
+    return Native(llvm, tmp_path_factory.mktemp("objects"))
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "ortsmith", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+class Notes(ortsmith.Reporter):
+    text = ""
+
+    def note(self, message):
+        self.text += f"{message}\n"
+
+    detail = note
+
+
+@pytest.fixture
+def notes():
+    return Notes()
+
+
+@pytest.fixture(scope="session")
+def real_source(shared_cache):
+    """Lays out ONNX Runtime 1.21.0, and gives the folder that holds `onnxruntime` and `deps`."""
+
+    def lay_out(*options):
+        need("apt-get")
+        folder = shared_cache / "real-source"
+        sh(sys.executable, Path(__file__).parents[1] / "scripts/real_source.py", folder, *options)
+        return folder
+
+    return lay_out
+
+
+@pytest.fixture(scope="session")
+def node_vectors():
+    folder = Path("/usr/share/libonnx-testdata/data/node")
+    if not folder.is_dir():
+        lacking("libonnx-testdata")
+    return folder

@@ -1,0 +1,73 @@
+"""A loopback HTTP server that can misbehave."""
+
+import json
+import re
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {}
+        self.requests = []
+        self.sent = Counter()
+        self.ranges = True
+        self.cut_after = {}  # path: the bytes to send of each response before hanging up
+        self.failures = Counter()  # path: how many times to answer 503
+        self.redirects = {}
+        self.authorization = None
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def add(self, path, data):
+        data = json.dumps(data) if isinstance(data, dict | list) else data
+        self.files[path] = data.encode() if isinstance(data, str) else data
+        return self.url + path
+
+    def handle_error(self, request, address):
+        """Clients hang up on purpose."""
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, path = self.server, self.path.partition("?")[0]
+        server.requests.append((path, dict(self.headers)))
+        if server.authorization and self.headers["Authorization"] != server.authorization:
+            return self.reply(401)
+        if server.failures[path]:
+            server.failures[path] -= 1
+            return self.reply(503)
+        if path in server.redirects:
+            return self.reply(302, Location=server.redirects[path])
+        if path not in server.files:
+            return self.reply(404)
+        data = server.files[path]
+        match = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or "")
+        if not match or not server.ranges:
+            return self.reply(200, data)
+        start = int(match[1]) if match[1] else max(0, len(data) - int(match[2]))
+        end = min(len(data), int(match[2]) + 1) if match[1] and match[2] else len(data)
+        if start >= len(data):
+            return self.reply(416)
+        return self.reply(206, data[start:end], **{"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"})
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        body = body[: self.server.cut_after.get(self.path)]
+        self.server.sent[self.path] += len(body)
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,75 @@
+"""Builds of the real 1.21.0 source. Run them with `scripts/test -m full_build`."""
+
+import hashlib
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import ortsmith
+from ortsmith.checks.probe.runners import find_runner
+from ortsmith.checks.probe.vectors import run_vectors
+from ortsmith.config import load_settings
+from ortsmith.model.targets import TARGETS
+from ortsmith.system.store import Store
+from support.consumers import RESULT, consume
+from support.packages import library, tree, zipped
+from support.tools import contents, sh, write
+
+pytestmark = pytest.mark.full_build
+
+
+@pytest.fixture
+def build(real_source):
+    folder = real_source()
+
+    def run(output="out", **options):
+        inputs = {"source": folder / "onnxruntime", "deps": folder / "deps", "build_dir": "tree"}
+        return ortsmith.build(output=output, **inputs | options)[0].prefix
+
+    return run
+
+
+@pytest.mark.parametrize(("target", "static"), [("linux-x64", False), ("linux-x64", True), ("linux-arm64", False)])
+def test_it_passes_the_same_node_tests_as_the_official_library(build, real, node_vectors, target, static):
+    prefix = build(targets=target, static=static, test_vectors=node_vectors)
+    ours = json.loads(Path("tree/test-vectors.json").read_text())
+    runner = find_runner(TARGETS[target], Store(load_settings().cache), Path.cwd())
+    official = run_vectors(runner, library(real("1.21.0", target)), node_vectors)
+    print(target, "static" if static else "shared", Counter(ours.values()))
+    assert ours == official
+    assert Counter(ours.values())["passed"] > 800
+    assert consume(prefix) == [f"1.21.0: {RESULT}"] * 5
+    assert ortsmith.check(prefix, glibc="2.28", header=prefix.path / "include/onnxruntime_c_api.h").findings == []
+    if not static:
+        needed = {
+            line.split("[")[1].partition(".")[0]
+            for line in sh("readelf", "-d", library(prefix)).splitlines()
+            if "(NEEDED)" in line
+        }
+        assert needed <= {"libc", "libm", "libdl", "libpthread", "librt", "ld-linux-x86-64", "ld-linux-aarch64"}
+
+
+def test_armhf_runs_a_model(build):
+    assert consume(build(targets="linux-armhf")) == [f"1.21.0: {RESULT}"] * 5
+
+
+def test_two_folders_give_the_same_bytes_with_no_compiler_cache_between_them(build, monkeypatch, tmp_path):
+    build("first", clean=True)
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "empty"))
+    build("second", build_dir="another place é/tree", clean=True)
+    assert contents("first") == contents("second")
+    assert not any(str(tmp_path).encode() in data for data in contents("first").values())
+
+
+def test_dependencies_from_deps_txt_give_the_same_library(build, real_source, server, monkeypatch):
+    monkeypatch.delenv("ORTSMITH_DEPS_URL")
+    shutil.copytree(real_source() / "onnxruntime", "source", symlinks=True)
+    rows = ""
+    for folder in (real_source() / "deps").iterdir():
+        data = zipped({"top/.keep": "", **tree(folder, "top/")})
+        rows += f"{folder.name};{server.add(f'/{folder.name}.zip', data)};{hashlib.sha1(data).hexdigest()}\n"
+    write("source/cmake/deps.txt", rows)
+    assert build("fetched", source="source", deps=None).manifest.files == build(build_dir="other").manifest.files

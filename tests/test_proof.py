@@ -1,0 +1,175 @@
+"""Running a library: the `inference` rule, and what may be run."""
+
+import json
+import os
+import shutil
+
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+import ortsmith
+from ortsmith.checks.probe import model as builtin
+from support.packages import library
+from support.tools import need, sh, write
+
+pytestmark = pytest.mark.registry
+WRAPPER = r"""
+#include <dlfcn.h>
+#include <onnxruntime_c_api.h>
+#include <stdio.h>
+#include <unistd.h>
+static const OrtApi *real;
+static OrtApi ours;
+static OrtApiBase base;
+static OrtStatus *Run(OrtSession *s, const OrtRunOptions *o, const char *const *names, const OrtValue *const *in,
+                      size_t n, const char *const *out_names, size_t m, OrtValue **out) {
+  OrtStatus *status = real->Run(s, o, names, in, n, out_names, m, out);
+  float *y;
+  if (!status && !real->GetTensorMutableData(out[0], (void **)&y)) { AFTER_RUN; }
+  return status;
+}
+static OrtStatus *Ignore(OrtSessionOptions *o, const char *p, const char *const *k, const char *const *v, size_t n) {
+  return NULL;
+}
+static const OrtApi *GetApi(uint32_t version) { return &ours; }
+const OrtApiBase *OrtGetApiBase(void) {
+  base = *((const OrtApiBase *(*)(void))dlsym(dlopen(REAL, RTLD_NOW), "OrtGetApiBase"))();
+  ours = *(real = base.GetApi(ORT_API_VERSION));
+  ours.Run = Run, ours.SessionOptionsAppendExecutionProvider = Ignore, base.GetApi = GetApi;
+  return puts("noise on standard output: XNNPACK initialization failed"), fflush(stdout), &base;
+}
+"""
+
+
+@pytest.fixture
+def wrapped(real):
+    """The real runtime, with one statement run after each inference."""
+
+    def make(statement):
+        prefix = real("1.23.2")
+        defines = [f'-DREAL="{library(prefix)}"', f"-DAFTER_RUN={statement}", f"-I{prefix.path}/include"]
+        sh("gcc", "-shared", "-fPIC", write("wrapper.c", WRAPPER), *defines, "-o", "libonnxruntime.so")
+        return "libonnxruntime.so"
+
+    return make
+
+
+def test_the_built_in_model_is_valid_onnx():
+    from onnx.reference import ReferenceEvaluator
+
+    model = onnx.load_from_string(builtin.MODEL)
+    onnx.checker.check_model(model, full_check=True)
+    x = onnx.numpy_helper.to_array(helper.make_tensor("x", 1, builtin.INPUT.shape, builtin.INPUT.data, raw=True))
+    assert ReferenceEvaluator(model).run(None, {"x": x})[0].tobytes() == builtin.EXPECTED.data
+
+
+@pytest.mark.parametrize(
+    ("statement", "mentions"),
+    [("y[5] += 1", "wrong result"), ("abort()", "SIGABRT"), ("pause()", "did not finish in 2")],
+)
+def test_inference(wrapped, statement, mentions):
+    [finding] = ortsmith.check(wrapped(statement), run=True, timeout=2).findings
+    assert (finding.rule, finding.severity) == ("inference", "error")
+    assert mentions in finding.message
+
+
+def test_the_clean_twin_passes_with_telemetry_off(wrapped, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    report = ortsmith.check(wrapped('if (!getenv("ORT_DISABLE_TELEMETRY")) abort()'), run=True)
+    assert (report.ok, [proof.status for proof in report.proofs]) == (True, ["passed"])
+
+
+def test_a_silent_fall_back_to_the_cpu_is_a_failure(wrapped):
+    report = ortsmith.check(wrapped(""), run=True, providers="xnnpack")
+    assert [proof.status for proof in report.proofs] == ["passed", "failed"]
+    assert "falls back to the CPU" in report.findings[0].message
+
+
+@pytest.mark.parametrize("run", [True, False])
+def test_a_provider_that_is_not_there_is_an_error(real, run):
+    assert "no cuda provider" in ortsmith.check(library(real("1.23.2")), providers="cuda", run=run).findings[0].message
+
+
+def test_an_unknown_binary_is_only_read(wrapped):
+    path = wrapped('fopen("ran", "w")')
+    assert ortsmith.check(path).proofs[0].status == "not run"
+    assert not os.path.exists("ran")
+    ortsmith.check(path, run=True)
+    assert os.path.exists("ran")
+
+
+def test_a_prefix_runs_only_while_it_is_the_stores_own(real, monkeypatch, tmp_path):
+    def status():
+        return ortsmith.check("copy").proofs[0].status
+
+    shutil.copytree(real("1.23.2").path, "copy", symlinks=True)
+    assert status() == "passed"
+    write("copy/lib/libm.so.6", "planted where the loader looks")
+    assert status() == "not run"
+    os.unlink("copy/lib/libm.so.6")
+    monkeypatch.setenv("ORTSMITH_CACHE", str(tmp_path / "another machine"))
+    assert status() == "not run"
+
+
+@pytest.mark.parametrize(("target", "how"), [("linux-arm64", "qemu-user"), ("win-x64", "wine")])
+def test_emulators_run_foreign_code_and_without_them_it_is_not_run(real, cli, target, how):
+    need("qemu-aarch64", "wine")
+    path, model = library(real("1.23.2", target)), write("my modèl.onnx", builtin.MODEL)
+    report = ortsmith.check(path, models=model)
+    assert (report.proofs[0].status, how in report.proofs[0].how) == ("passed", True)
+    assert "loads and runs" in report.findings[0].message
+    [proof] = json.loads(cli("check", path, "--run", "--json", env={**os.environ, "PATH": ""}).stdout)["proofs"]
+    assert (proof["status"], "apt install" in proof["how"]) == ("not run", True)
+
+
+def model_file(name, operator, element=TensorProto.FLOAT, domain=""):
+    x, y = (helper.make_tensor_value_info(value, element, ["batch", 3]) for value in "xy")
+    graph = helper.make_graph([helper.make_node(operator, ["x"], ["y"], domain=domain)], name, [x], [y])
+    opsets = [helper.make_opsetid("", 13), helper.make_opsetid("com.example", 1)]
+    return write(name, helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString())
+
+
+def test_the_users_models_run_and_a_missing_operator_is_named(real):
+    models = [
+        model_file("fine.onnx", "Relu"),
+        model_file("strings.onnx", "Identity", TensorProto.STRING),
+        model_file("custom.onnx", "Frobnicate", domain="com.example"),
+        model_file("no-kernel.onnx", "Erf", TensorProto.BFLOAT16),
+        write("junk.onnx", "not a model"),
+    ]
+    found = ortsmith.check(library(real("1.23.2")), models=models).findings
+    assert [finding.severity for finding in found] == ["info", "info", "error", "error", "error"]
+    assert "operator com.example:Frobnicate" in found[2].message
+    assert "operator Erf(13)" in found[3].message
+
+
+def test_doctor_lists_the_loaders_copies_in_order(real, cli):
+    folders = [str(real(version).path / "lib") for version in ("1.16.3", "1.23.2")]
+    env = {**os.environ, "LD_LIBRARY_PATH": ":".join(folders)}
+    copies = json.loads(cli("doctor", "--json", env=env).stdout)["copies"]
+    assert [copy["version"] for copy in copies if copy["path"].endswith("/libonnxruntime.so")][:2] == [
+        "1.16.3",
+        "1.23.2",
+    ]
+    assert folders[0] in cli("doctor", env=env).stdout
+
+
+def test_doctor_says_what_is_missing_and_how_to_get_it(cli, tmp_path):
+    def abilities(**env):
+        found = json.loads(cli("doctor", "--json", env={**os.environ, **env}).stdout)
+        return {ability["name"]: ability for ability in found["targets"] + found["providers"]}
+
+    need("qemu-arm", "arm-linux-gnueabihf-g++")
+    write("ndk/build/cmake/android.toolchain.cmake", "")
+    equipped, bare = abilities(ANDROID_NDK_HOME=str(tmp_path / "ndk")), abilities(PATH="")
+    assert (
+        equipped["linux-armhf"]["to_build"]
+        == equipped["linux-armhf"]["to_run"]
+        == equipped["android-x64"]["to_build"]
+        == []
+    )
+    assert "apt install g++-arm-linux-gnueabihf" in bare["linux-armhf"]["to_build"][0]
+    assert "qemu-user" in bare["linux-arm64"]["to_run"][0]
+    assert bare["linux-arm64"]["to_build"] == []
+    assert "Xcode" in bare["ios-arm64"]["to_build"][0]
