@@ -67,7 +67,6 @@ def test_a_build_gives_a_sound_prefix_and_leaves_the_users_folders_alone(notes):
     prefix = build(reporter=notes)
     assert (contents("source"), contents("deps")) == before
     assert reported(prefix) == CLEAN
-    assert consume(prefix) == [f"{CLEAN}: {RESULT}"] * 5
     assert ortsmith.check(prefix, glibc="2.28", header="out/include/onnxruntime_c_api.h").findings == []
     assert "libstdc++" not in sh("readelf", "-d", library(prefix))
     assert ".symtab" not in sh("readelf", "-S", library(prefix))
@@ -75,6 +74,7 @@ def test_a_build_gives_a_sound_prefix_and_leaves_the_users_folders_alone(notes):
     assert "do not fit" in notes.text
     assert any(".batch.cc" in line for line in compiled())
     assert not any("unit_test" in line for line in compiled())
+    assert consume(prefix) == [f"{CLEAN}: {RESULT}"] * 5
 
 
 @pytest.mark.parametrize("options", [{"config": "RelWithDebInfo"}, {"static": True}, {"toolchain": "system"}])
@@ -127,7 +127,8 @@ def test_a_static_archive_hides_all_but_the_api(pic):
     assert sh("nm", "-gj", "--defined-only", library(prefix)).split() == ["OrtGetApiBase"]
     assert prefix.manifest.proofs[0].status == "passed"
     mine = "namespace google { namespace protobuf { int Answer() { return 7; } } }\n"
-    main = "#include <onnxruntime_cxx_api.h>\nint main() { puts(Ort::GetVersionString().c_str()); return google::protobuf::Answer() - 7; }"
+    mine += "#include <onnxruntime_cxx_api.h>\n"
+    main = "int main() { puts(Ort::GetVersionString().c_str()); return google::protobuf::Answer() - 7; }"
     flags = sh("pkg-config", "--cflags", "--libs", "onnxruntime", env={"PKG_CONFIG_PATH": "out/lib/pkgconfig"}).split()
     sh("g++", write("app.cc", mine + main), *flags, "-o", "app")
     assert sh("./app") == f"{CLEAN}\n"

@@ -33,7 +33,7 @@ PACKAGES = [
     ("pypi", "onnxruntime", "1.32.0", "osx-arm64", ()),
     ("pypi", "onnxruntime-gpu", "1.23.2", "linux-x64", ()),
     ("pypi", "onnxruntime-directml", "1.24.4", "win-x64", ()),
-    ("pypi", "onnxruntime-migraphx", "1.23.2", "linux-x64", ()),
+    ("pypi", "onnxruntime-migraphx", "1.23.2", "linux-x64", ("exec-stack",)),
     ("pypi", "onnxruntime-genai", "0.18.0", "linux-x64", ()),
     ("npm", "onnxruntime-node", "1.16.3", "linux-x64", ()),
     ("npm", "onnxruntime-node", "1.23.2", "linux-x64", ()),
@@ -118,9 +118,11 @@ def test_facts_and_findings(origin, name, version, target, broken, tmp_path, nat
 
 
 def test_gpu_needs_are_facts_of_the_main_library(tmp_path, cli):
-    def needs(name):
-        report = json.loads(cli("check", fetch("pypi", name, "1.23.2", "linux-x64", tmp_path), "--json").stdout)
+    def needs(name, status):
+        report = json.loads(
+            cli("check", fetch("pypi", name, "1.23.2", "linux-x64", tmp_path), "--json", status=status).stdout
+        )
         return next(facts["requires"] for facts in report["binaries"] if facts["providers"]).items()
 
-    assert needs("onnxruntime-gpu") >= {"cuda": "12", "cudnn": "9", "tensorrt": "10"}.items()
-    assert needs("onnxruntime-migraphx") >= {"rocm": "7"}.items()
+    assert needs("onnxruntime-gpu", 0) >= {"cuda": "12", "cudnn": "9", "tensorrt": "10"}.items()
+    assert needs("onnxruntime-migraphx", 1) >= {"rocm": "7"}.items()

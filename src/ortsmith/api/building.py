@@ -273,6 +273,7 @@ def _build(
         if phases.test and not phases.build and (phases.clean or not stamp.exists() or stamp.read_text() != compiled):
             raise RequestError(f"There is no build of these inputs in {workspace.root} to test. Add --build.")
         tools = Tools(toolchain.kind_of(request), host, context.conda.install(specs), survey.found)
+        toolchain.name_compilers(tools, request.target)
         workspace.claim()
         if phases.clean:
             workspace.clean()

@@ -123,7 +123,7 @@ def make_plan(
 def _gnu_style(plan: Plan, tools: Tools, workspace: Workspace) -> None:
     """ccache hands the compiler relative paths, so both spellings of the build folder are mapped away."""
     folders = {f"{workspace.root.as_posix()}/": "", "../": "", f"{tools.root.as_posix()}/": "tools/"}
-    plan.compile_flags += ["-w", *(f"-ffile-prefix-map={old}={new}" for old, new in folders.items())]
+    plan.compile_flags += ["-w", "-Wno-psabi", *(f"-ffile-prefix-map={old}={new}" for old, new in folders.items())]
     if plan.generator == "Ninja":
         plan.defines["CMAKE_MAKE_PROGRAM"] = tools.program("ninja").as_posix()
     if plan.generator == "Ninja" and tools.host.system != "windows":
@@ -146,8 +146,7 @@ def _linux(plan: Plan, request: BuildRequest, tools: Tools, accepts: object) -> 
     link = [] if request.has_plugins else ["-static-libstdc++", "-static-libgcc"]
     if tools.kind == "pinned":
         for language, name in (("C", "clang"), ("CXX", "clang++"), ("ASM", "clang")):
-            plan.defines[f"CMAKE_{language}_COMPILER"] = ";".join(toolchain.clang(tools, name))
-            plan.defines[f"CMAKE_{language}_COMPILER_TARGET"] = toolchain.conda_triple(target)
+            plan.defines[f"CMAKE_{language}_COMPILER"] = ";".join(toolchain.clang(tools, target, name))
         plan.defines["CMAKE_SYSROOT"] = toolchain.sysroot(tools, target).as_posix()
         plan.defines |= {f"CMAKE_{name.upper()}": tools.program(f"llvm-{name}").as_posix() for name in ("ar", "ranlib")}
         link.append("-fuse-ld=lld")

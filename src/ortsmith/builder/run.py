@@ -12,7 +12,7 @@ from ortsmith.builder.codemodel import CMakeTarget
 from ortsmith.builder.plan import Plan, make_plan
 from ortsmith.builder.sdks import APPLE_SDKS
 from ortsmith.builder.staging import Overlay
-from ortsmith.builder.toolchain import Tools
+from ortsmith.builder.toolchain import Tools, kind_of
 from ortsmith.builder.workspace import Workspace
 from ortsmith.errors import BuildError, RequestError
 from ortsmith.model.providers import PROVIDERS
@@ -23,14 +23,15 @@ from ortsmith.system.files import key_of, remove, write_whole
 from ortsmith.system.process import Command, Outcome, run
 from ortsmith.system.text import cmake_call
 
-_JOB_BYTES, _NVCC_JOB_BYTES = 1_400_000_000, 5_000_000_000
+_JOB_BYTES = {"pinned": 1_400_000_000, "nvcc": 5_000_000_000}
+_OTHER_JOB_BYTES = 2_200_000_000
 _STEP = re.compile(r"\[(\d+)/(\d+)\] ")
 _FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*)")
 _CODE = (".cc", ".cpp", ".c", ".h", ".hpp", ".cu", ".cuh", ".inc", ".S")
 
 
 def jobs_for(request: BuildRequest) -> int:
-    each = _NVCC_JOB_BYTES if "cuda" in request.providers else _JOB_BYTES
+    each = _JOB_BYTES.get("nvcc" if "cuda" in request.providers else kind_of(request), _OTHER_JOB_BYTES)
     return max(1, min(host.cores(), host.free_memory() // each))
 
 

@@ -145,9 +145,10 @@ def blame(plans: Sequence[TargetPlan], output_file: str, errors: str) -> Misfits
         if match[2].startswith("cmake_pch"):
             return {target.name: 1}
         for batch in (batch for batch in target.batches if batch.name == match[2]):
-            line = re.search(re.escape(batch.name) + r":(\d+)", errors)
-            lines = _batch_text(batch, None).splitlines()[: int(line[1])] if line else []
-            erring = sum(text.startswith("#include") for text in lines) - 1 if line else len(batch.members) // 2
+            before_the_error = re.split(r"\berror: ", errors)[0]
+            included_at = re.findall(re.escape(batch.name) + r":(\d+)", before_the_error)
+            lines = _batch_text(batch, None).splitlines()[: int(included_at[-1])] if included_at else []
+            erring = sum(text.startswith("#include") for text in lines) - 1 if lines else len(batch.members) // 2
             return {batch.key: max(1, erring)}
         return {key: 1 for path, key in target.keys.items() if path.name == match[2]}
     return {}

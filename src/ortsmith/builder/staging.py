@@ -23,13 +23,13 @@ class Overlay:
     def __init__(self, source: Source, patches: Sequence[Path], folder: Path) -> None:
         self.source, self.folder = source, folder / "overlay"
         self.folder.mkdir()
-        texts = {patch: patch.read_bytes().removeprefix(b"\xef\xbb\xbf") for patch in patches}
-        named = {name for text in texts.values() for name in _PATCHED_FILE.findall(text.decode("utf-8", "replace"))}
+        texts = [patch.read_bytes().removeprefix(b"\xef\xbb\xbf") for patch in patches]
+        named = {name for text in texts for name in _PATCHED_FILE.findall(text.decode("utf-8", "replace"))}
         self.taken = (named | {DEPS_LIST} | {edit.file for edit in EDITS}) & source.files.keys()
         for name in self.taken:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source.folder / name, self.folder / name)
-        for patch, text in texts.items():
+        for patch, text in zip(patches, texts, strict=True):
             (clean := folder / "patch").write_bytes(text.replace(b"\r\n", b"\n").removesuffix(b"\n") + b"\n")
             outside_any_repository = {"GIT_CEILING_DIRECTORIES": str(folder)}
             outcome = run(["git", "apply", "--ignore-whitespace", clean], cwd=self.folder, env=outside_any_repository)

@@ -1,6 +1,7 @@
 """Which tools a build takes. The portable ones are pinned, and come from conda-forge."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ortsmith.model.targets import Target
 from ortsmith.model.versions import numbers
 
 LLVM, GCC_RUNTIME, PROTOBUF = "22.1.0", "14.3.0", "3.21.12"
+_CLANG = f"clang-{LLVM.partition('.')[0]}"
 DEFAULT_GLIBC = "2.28"
 _SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
 _EVERYWHERE = ("cmake=4.2.3", f"libprotobuf={PROTOBUF}")
@@ -62,16 +64,23 @@ def specs(request: BuildRequest, host: Target) -> tuple[str, ...]:
     platform = f"linux-{_CONDA_ARCHS[request.target.arch]}"
     return (
         *_HOST_TOOLS[host.system],
-        f"clang-{LLVM.partition('.')[0]}={LLVM}",
+        f"{_CLANG}={LLVM}",
         f"sysroot_{platform}={fitting[-1]}",
         f"libstdcxx-devel_{platform}={GCC_RUNTIME}",
         f"libgcc-devel_{platform}={GCC_RUNTIME}",
     )
 
 
-def clang(tools: Tools, name: str = "clang") -> list[str]:
+def clang(tools: Tools, target: Target, name: str = "clang") -> list[str]:
     """conda's default config would add its own headers, libraries and an rpath."""
-    return [tools.program(f"{name}-{LLVM.partition('.')[0]}").as_posix(), "--no-default-config"]
+    return [tools.program(f"{conda_triple(target)}-{name}").as_posix(), "--no-default-config"]
+
+
+def name_compilers(tools: Tools, target: Target) -> None:
+    """Clang reads its target from its own name. Upstream asks the bare compiler what it builds for."""
+    for name in ("clang", "clang++") if tools.kind == "pinned" else ():
+        with suppress(FileExistsError):
+            Path(clang(tools, target, name)[0]).symlink_to(_CLANG)
 
 
 def sysroot(tools: Tools, target: Target) -> Path:
@@ -82,8 +91,7 @@ def c_compiler(tools: Tools, target: Target) -> list[str]:
     """A command that links a C program for the target. Empty where that takes more than a command."""
     if tools.kind == "pinned":
         return [
-            *clang(tools),
-            f"--target={conda_triple(target)}",
+            *clang(tools, target),
             f"--sysroot={sysroot(tools, target)}",
             "-fuse-ld=lld",
         ]

@@ -159,6 +159,6 @@ ENDED = {
 }
 FREE_OF = {
     "page-size": "The main library is aligned to 16 KB from 1.20.0, and the whole AAR in 1.29.0 and later.",
-    "exec-stack": "Microsoft's 1.23.2 and later have no executable stack.",
+    "exec-stack": "Microsoft's own 1.23.2 and 1.32.0 are free of it.",
 }
 """Which releases lack a fault that some have."""
