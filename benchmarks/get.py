@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measure import ORTSMITH, Cost, heading, machine, measure, race, row
 
-RUNS = 7
+RUNS = 11
 VERSION = "1.24.2"
 """The newest CPU build of conda-forge's `onnxruntime-cpp` that every mirror has."""
 
@@ -26,16 +26,16 @@ def main(work: Path) -> None:
     mamba = ["micromamba", "create", "-qy", "-c", "conda-forge", f"onnxruntime-cpp={VERSION}=*cpu", "-p"]
     uv = [ORTSMITH.with_name("uv"), "pip", "install", "-q", "--no-deps", f"onnxruntime=={VERSION}", "--target"]
     print(machine())
-    heading("Cache", f"`get {VERSION}`", "micromamba", "Ratio", "`get` (newest)", "uv", "Memory")
+    heading("Cache", "`get`", "micromamba", "Ratio", f"`get {VERSION}`", "uv", "Memory")
     for cold in (True, False):
-        ours, theirs, newest, unpacker = race(
+        ours, theirs, older, unpacker = race(
             RUNS,
-            ortsmith(cold, VERSION),
-            contestant("mamba", cold, mamba, "MAMBA_ROOT_PREFIX"),
             ortsmith(cold),
+            contestant("mamba", cold, mamba, "MAMBA_ROOT_PREFIX"),
+            ortsmith(cold, VERSION),
             contestant("uv", cold, uv, "UV_CACHE_DIR"),
         )
-        times = [f"{cost.wall:.2f} s" for cost in (ours, theirs, newest, unpacker)]
+        times = [f"{cost.wall:.2f} s" for cost in (ours, theirs, older, unpacker)]
         row(
             "cold" if cold else "warm",
             *times[:2],

@@ -1,5 +1,6 @@
 """The commands. Each imports its work when it runs, so that `--help` and a cache hit stay quick."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -137,3 +138,5 @@ def main() -> None:
     except OrtsmithError as error:
         click.echo(f"error: {printable(redact(str(error)))}", err=True)
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()  # spares the exit a last collection

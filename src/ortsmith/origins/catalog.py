@@ -127,7 +127,7 @@ CONDA = Offer("conda", "onnxruntime-cpp", 20, {**_DESKTOP, "osx": _ALL}, {"cuda"
 
 OFFERS = (
     WHEEL,
-    Offer("pypi", "onnxruntime-directml", 24, _WHEELS, {"directml": _ALL}),
+    Offer("pypi", "onnxruntime-directml", 24, {"win": _WHEELS["win"]}, {"directml": _ALL}),
     Offer("pypi", "onnxruntime-gpu", 240, _WHEELS, _NVIDIA),
     Offer("pypi", "onnxruntime-migraphx", 20, _WHEELS, {"migraphx": _ALL}, verified=False),
     Offer("pypi", "onnxruntime-openvino", 60, _WHEELS, {"openvino": _ALL}, verified=False),

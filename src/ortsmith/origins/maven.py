@@ -1,5 +1,6 @@
 """Maven Central, or the mirror in the user's `settings.xml`."""
 
+import importlib.util
 import os
 import re
 from base64 import b64encode
@@ -32,9 +33,13 @@ def with_hash(context: Context, package: Package) -> Package:
 def _repository(context: Context) -> str:
     if mirror := context.settings.mirrors.get("maven") or _from_settings(context):
         return mirror.rstrip("/")
-    from jgo.constants import MAVEN_CENTRAL_URL
+    return central()
 
-    return str(MAVEN_CENTRAL_URL)
+
+def central() -> str:
+    """jgo's constant, read from its file: importing jgo would take a sixth of a whole cold `get`."""
+    constants = Path(importlib.util.find_spec("jgo").origin).with_name("constants.py")  # type: ignore[union-attr, arg-type]
+    return str(re.findall(r'^MAVEN_CENTRAL_URL = "(.+)"', constants.read_text("utf-8"), re.MULTILINE)[0])
 
 
 def _from_settings(context: Context) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ortsmith.errors import UnavailableError
 from ortsmith.model.request import GetRequest
 from ortsmith.model.versions import OLDEST, Version
-from ortsmith.origins.catalog import ENDED, OFFERS, Offer, Package, could_satisfy
+from ortsmith.origins.catalog import ENDED, OFFERS, WHEEL, Offer, Package, could_satisfy
 from ortsmith.origins.indexes import Indexes, side_by_side
 
 
@@ -72,13 +72,22 @@ def not_published(indexes: Indexes, request: GetRequest) -> UnavailableError:
 
 
 def _published(indexes: Indexes, request: GetRequest) -> set[Version]:
-    """conda-forge is asked only where no first party has a version that the wish admits."""
-    offers = offers_for(request, indexes.context.settings.origins)
-    versions: set[Version] = set()
-    for first_party in (True, False):
-        group = [offer for offer in offers if offer.first_party == first_party]
-        for listed in side_by_side(lambda offer: indexes.packages(offer, request.target), group):
-            versions |= {p.version for p in listed if p.version >= OLDEST and p.satisfies(request)}
-        if any(map(request.wish.admits, versions)):
+    """npm and conda-forge are slow to ask. They are left out where the others have the newest release already."""
+    enabled, wish = indexes.context.settings.origins, request.wish
+    offers = offers_for(request, enabled)
+    quick = [offer for offer in offers if offer.origin not in ("npm", "conda")]
+    witness = [WHEEL] if quick and "pypi" in enabled and not request.origin else []  # of which releases exist
+
+    def ask(group: list[Offer]) -> list[Package]:
+        answers = side_by_side(lambda offer: indexes.packages(offer, request.target), group)
+        return [package for answer in answers for package in answer if package.version >= OLDEST]
+
+    listed = ask([*quick, *witness])
+    versions = {package.version for package in listed if package.satisfies(request)}
+    if max((package.version for package in listed if wish.admits(package.version)), default=None) in versions:
+        return versions
+    for origin in ("npm", "conda"):
+        versions |= {p.version for p in ask([o for o in offers if o.origin == origin]) if p.satisfies(request)}
+        if any(map(wish.admits, versions)):
             break
     return versions

@@ -67,7 +67,7 @@ def text_of(indexes: Indexes, package: Package) -> Path:
     context = indexes.context
 
     def fetch(folder: Path) -> None:
-        is_zip = not package.filename.endswith((".tgz", ".bz2"))
+        is_zip = not package.filename.endswith((".tgz", ".bz2", ".conda"))  # conda's headers lie behind its code
         remote = context.http.remote_file(package.url) if is_zip and not context.settings.offline else None
         with remote or download(indexes, package, "headers")[0].open("rb") as file:
             extract(file, folder, package.filename, lambda name: is_header(name) or is_license(name))

@@ -1,14 +1,14 @@
 """Copies a prefix from the store to the user, whole or not at all, and never over anything of theirs."""
 
-import hashlib
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ortsmith.errors import FormatError, RequestError
 from ortsmith.model import manifest as manifests
 from ortsmith.model.manifest import Manifest
-from ortsmith.system.files import CHUNK, file_hash, remove, spare_name, walk
+from ortsmith.system.files import file_hash, remove, spare_name, walk
 from ortsmith.system.store import Store
 
 
@@ -115,16 +115,16 @@ def _is_ours_and_same(output: Path, manifest: Manifest, store: Store) -> bool:
 def _copy(entry: Path, manifest: Manifest, copy: Path) -> None:
     for folder in {(copy / name).parent for name in manifest.files}:
         folder.mkdir(parents=True, exist_ok=True)
-    for name, expected in manifest.files.items():
-        hasher = hashlib.sha256()
-        if (entry / name).is_file():
-            with open(entry / name, "rb") as source, open(copy / name, "wb") as target:
-                while chunk := source.read(CHUNK):
-                    hasher.update(chunk)
-                    target.write(chunk)
-            shutil.copymode(entry / name, copy / name)
-        if hasher.hexdigest() != expected or not (copy / name).exists():
-            raise DamagedEntryError(f"{name} has changed in the cache. Run the command again.")
+    try:
+        with ThreadPoolExecutor(1) as pool:  # one core hashes while another copies
+            surveyed = pool.submit(survey, entry)
+            for name in manifest.files:
+                shutil.copy(entry / name, copy / name)
+            whole = surveyed.result()[0] == manifest.files
+    except FileNotFoundError:
+        whole = False
+    if not whole:
+        raise DamagedEntryError("A prefix has changed in the cache. Run the command again.")
     for name, link in manifest.links.items():
         (copy / name).symlink_to(link)
     (copy / manifests.NAME).write_bytes(manifest.encode())

@@ -82,9 +82,10 @@ def _search(
 ) -> tuple[set[bytes], list[str]]:
     seen: set[bytes] = set()
     texts: list[str] = []
-    tail = b""
+    tail = b"\0"
     with path.open("rb") as file:
-        for chunk in Reader(file, binary.offset, binary.size).chunks(0, binary.size):
+        reader, parts = Reader(file, binary.offset, binary.size), binary.constants or [(0, binary.size)]
+        for chunk in (chunk for start, size in parts for chunk in reader.chunks(start, start + size)):
             window, tail = tail + chunk, chunk[-64:]
             seen.update([marker for marker in markers if marker not in seen and marker in window])
             if pattern:

@@ -1,7 +1,6 @@
 """Unpacks zip, tar and conda archives, streamed and within limits. No member lands outside its folder."""
 
 import copy
-import json
 import os
 import posixpath
 import re
@@ -12,6 +11,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -57,6 +57,8 @@ class _Member(NamedTuple):
     link: str = ""
     same_as: str = ""
     """The earlier member that a hard link repeats."""
+    any_time: bool = False
+    """It can be read out of order, and so on another thread."""
 
 
 def is_archive(head: bytes) -> bool:
@@ -71,9 +73,11 @@ def extract(
     budget = budget or Budget()
     into.mkdir(parents=True, exist_ok=True)
     links: list[tuple[str, str]] = []
+    started: dict[str, Future[None]] = {}
+    pool: ThreadPoolExecutor | None = None
     try:
         with ExitStack() as stack:
-            for member in _members(file, stack, wanted):
+            for member in _members(file, stack):
                 name = _inside(member.name, title)
                 budget.spend(member.size, title)
                 if not wanted(name):
@@ -83,13 +87,18 @@ def extract(
                     continue
                 path = into / name
                 path.parent.mkdir(parents=True, exist_ok=True)
-                if not member.same_as:
-                    with path.open("wb") as output:
-                        output.writelines(member.chunks())
-                    path.chmod(0o755 if member.mode & 0o100 else 0o644)
+                if member.any_time and member.size > 4 * CHUNK and name not in started:
+                    pool = pool or stack.enter_context(ThreadPoolExecutor(4))  # ends before the archive closes
+                    started[name] = pool.submit(_write, member, path)
+                elif name in started:
+                    raise zipfile.BadZipFile(f"it holds {name} twice")
+                elif not member.same_as:
+                    _write(member, path)
                 elif (original := into / _inside(member.same_as, title)).is_file():
                     budget.spend(original.stat().st_size, title)
                     shutil.copy(original, path)
+        for writing in started.values():
+            writing.result()
         _make_links(links, into, title)
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno and not isinstance(error, _CLASHES):
@@ -113,6 +122,12 @@ def stored_offsets(path: Path) -> dict[str, int]:
                 file.seek(info.header_offset + 26)
                 offsets[info.filename] = info.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
     return offsets
+
+
+def _write(member: _Member, path: Path) -> None:
+    with path.open("wb") as output:
+        output.writelines(member.chunks())
+    path.chmod(0o755 if member.mode & 0o100 else 0o644)
 
 
 def _inside(name: str, title: str) -> str:
@@ -143,7 +158,7 @@ def _make_links(links: list[tuple[str, str]], into: Path, title: str) -> None:
         require_inside(into / name, name)
 
 
-def _members(file: IO[bytes], stack: ExitStack, wanted: Wanted) -> Iterator[_Member]:
+def _members(file: IO[bytes], stack: ExitStack) -> Iterator[_Member]:
     file.seek(-min(22, file.seek(0, os.SEEK_END)), os.SEEK_END)
     ends_as_zip = file.read(4) == _ZIP[1]  # spares a remote file the request for its start
     if not ends_as_zip:
@@ -154,15 +169,16 @@ def _members(file: IO[bytes], stack: ExitStack, wanted: Wanted) -> Iterator[_Mem
             yield from _tar_members(_decompressed(file, head), stack)
             return
     archive = stack.enter_context(zipfile.ZipFile(file))
-    inner = {name.split("-")[0]: name for name in archive.namelist() if re.fullmatch(r"(info|pkg)-.*\.tar\.zst", name)}
-    if len(inner) == 2:
-        yield from _conda_members(archive, inner, stack, wanted)
+    conda_parts = [name for name in archive.namelist() if re.fullmatch(r"(info|pkg)-.*\.tar\.zst", name)]
+    if len(conda_parts) == 2:
+        for name in conda_parts:
+            yield from _tar_members(_decompressed(archive.open(name), _ZSTD), stack)
         return
     for info in archive.infolist():
         if not info.filename.endswith(("/", "\\")):
             mode = info.external_attr >> 16
             link = archive.open(info).read(4096).decode() if stat.S_ISLNK(mode) else ""
-            yield _Member(info.filename, info.file_size, mode, partial(_zip_chunks, archive, info), link)
+            yield _Member(info.filename, info.file_size, mode, partial(_zip_chunks, archive, info), link, any_time=True)
 
 
 def _decompressed(file: IO[bytes], head: bytes) -> IO[bytes]:
@@ -195,24 +211,6 @@ def _tar_chunks(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[byt
     member = archive.extractfile(info)
     assert member is not None
     return iter(partial(member.read, CHUNK), b"")
-
-
-def _conda_members(
-    archive: zipfile.ZipFile, inner: dict[str, str], stack: ExitStack, wanted: Wanted
-) -> Iterator[_Member]:
-    """Stops after the last wanted member: headers come first, so a remote package's libraries stay unread."""
-    waiting: set[str] = set()
-    for member in _tar_members(_decompressed(archive.open(inner["info"]), _ZSTD), stack):
-        if member.name == "info/paths.json" and member.size < 64 * CHUNK:
-            listed = json.loads(b"".join(member.chunks()))["paths"]
-            waiting = {entry["_path"] for entry in listed if wanted(entry["_path"])}
-        else:
-            yield member
-    for member in _tar_members(_decompressed(archive.open(inner["pkg"]), _ZSTD), stack) if waiting else ():
-        yield member
-        waiting.discard(member.name)
-        if not waiting:
-            break
 
 
 def _zip_chunks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import netrc
 import ssl
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,6 @@ from typing import IO, NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import truststore
 import urllib3
 
 from ortsmith.errors import NotFoundError, UnavailableError
@@ -192,7 +192,7 @@ class Http:
         proxy = "" if proxy_bypass(server) else getproxies().get(scheme, "")
         with self._guard:
             if proxy not in self._pools:
-                trust = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                trust = _system_trust()
                 if proxy:
                     address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
                     login = urllib3.make_headers(proxy_basic_auth=unquote(address.auth)) if address.auth else None
@@ -202,6 +202,14 @@ class Http:
                 else:
                     self._pools[proxy] = urllib3.PoolManager(ssl_context=trust, maxsize=8)
             return self._pools[proxy]
+
+
+def _system_trust() -> ssl.SSLContext:
+    if sys.platform == "linux":  # OpenSSL's store is the system's, and truststore reads it again for each connection
+        return ssl.create_default_context()
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class _CutError(UnavailableError):

@@ -38,6 +38,8 @@ class Binary:
     current_version: tuple[int, ...] = ()
     signature: str = "none"
     """none, ad hoc, signed or broken."""
+    constants: list[tuple[int, int]] = field(default_factory=list)
+    """The start and size of each part that can hold strings. Empty where the file does not say."""
     other_machines: set[tuple[str, str]] = field(default_factory=set)
     """The (system, arch) of an archive's members that differ from its first."""
 

@@ -12,7 +12,7 @@ _MACHINES = {3: "x86", 40: "arm", 62: "x64", 183: "arm64", 21: "ppc64", 22: "s39
 _LOAD, _DYNAMIC, _INTERP, _NOTE, _GNU_STACK = 1, 2, 3, 4, 0x6474E551
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SONAME = 1, 4, 5, 6, 10, 14
 _GNU_HASH, _VERSYM, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
-_SHT_DYNSYM, _ABSOLUTE = 11, 0xFFF1
+_SHT_PROGBITS, _SHT_DYNSYM, _ABSOLUTE = 1, 11, 0xFFF1
 _MAX_VERSIONS = 4096
 
 
@@ -56,6 +56,8 @@ class _Elf:
         for segment in self.loads:
             reader.part(segment.offset, segment.size)
         reader.part(self.shoff, self.shnum * (64 if self.wide else 40))
+        loaded_data = (row for row in self.sections() if row[1] == _SHT_PROGBITS and row[2] & 6 == 2)  # and not code
+        binary.constants = [(row[4], row[5]) for row in loaded_data if row[4] + row[5] <= reader.size][:64]
         binary.page_size = min(s.align for s in self.loads)
         binary.exec_stack = bool(by_kind[_GNU_STACK].flags & 1) if _GNU_STACK in by_kind else stack_default
         if _DYNAMIC in by_kind:

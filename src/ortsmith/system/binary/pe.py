@@ -8,7 +8,7 @@ from ortsmith.system.binary.base import Binary, Reader
 
 MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0xA641: "arm64ec", 0x1C4: "arm"}
 _EXPORTS, _IMPORTS, _CERTIFICATE, _LOAD_CONFIG, _DELAY_IMPORTS, _DOTNET = 0, 1, 4, 10, 13, 14
-_MAX_IMPORTS = 4096
+_CODE, _MAX_IMPORTS = 0x20, 4096
 
 
 def read(reader: Reader) -> Binary:
@@ -21,12 +21,13 @@ def read(reader: Reader) -> Binary:
     binary = Binary("pe", "shared" if flags & 0x2000 else "program", arch, "windows", reader.offset, reader.size)
     listed = optional + (112 if wide else 96)
     directories = list(reader.table("<II", listed, min(16, reader.unpack("<I", listed - 4)[0]))) + [(0, 0)] * 16
-    sections = list(reader.table("<12xIII16x", optional + optional_size, min(section_count, 96)))
-    for _, size, start in sections:
+    sections = list(reader.table("<12xIII12xI", optional + optional_size, min(section_count, 96)))
+    for _, size, start, section_flags in sections:
         reader.part(start, size)
+        binary.constants += [] if section_flags & _CODE else [(start, size)]
 
     def offset(address: int) -> int:
-        for base, size, start in sections:
+        for base, size, start, _ in sections:
             if base <= address < base + size:
                 return int(address - base + start)
         raise FormatError("one of its tables points outside its sections")
