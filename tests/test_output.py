@@ -124,3 +124,12 @@ def test_a_manifest_from_the_future_is_refused_by_name(cli):
     shutil.rmtree("prefix")
     os.mkdir("prefix")
     assert "not a prefix" in cli("env", "prefix", status=2).stderr
+
+
+@pytest.mark.registry
+def test_a_stored_proof_follows_what_the_machine_can_run(cli):
+    def status(**env):
+        done = cli("get", "1.23.2", "-t", "linux-arm64", "-o", "out", "--json", env={**os.environ, **env})
+        return json.loads(done.stdout)["prefixes"][0]["manifest"]["proofs"][0]["status"]
+
+    assert [status(), status(PATH=""), status()] == ["passed", "not run", "passed"]

@@ -35,6 +35,7 @@ PACKAGES = [
     ("pypi", "onnxruntime-directml", "1.24.4", "win-x64", ()),
     ("pypi", "onnxruntime-migraphx", "1.23.2", "linux-x64", ("exec-stack",)),
     ("pypi", "onnxruntime-genai", "0.18.0", "linux-x64", ()),
+    ("pypi", "onnxruntime-genai", "0.11.0", "osx-arm64", ()),
     ("npm", "onnxruntime-node", "1.16.3", "linux-x64", ()),
     ("npm", "onnxruntime-node", "1.23.2", "linux-x64", ()),
     ("maven", "onnxruntime", "1.23.2", "linux-x64", ()),

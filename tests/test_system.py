@@ -175,10 +175,13 @@ def test_a_snapshot_sees_an_edit_that_keeps_size_and_time(context, tmp_path, mon
 def test_a_mirror_touches_only_what_changed(tmp_path):
     def sync(**texts):
         files = {name: (text, write(f"from/{name}", text)) for name, text in texts.items()}
-        return mirror(files, tmp_path / "copy", tmp_path / "state")
+        mirror(files, tmp_path / "copy", tmp_path / "state")
 
-    assert sync(same="1", edited="1", gone="1", é="1") == {"same", "edited", "gone", "é"}
-    assert sync(same="1", edited="2", new="1") == {"edited", "gone", "new", "é"}
+    sync(same="1", edited="1", gone="1", é="1")
+    for name in ("same", "edited"):
+        os.utime(f"copy/{name}", (0, 0))
+    sync(same="1", edited="2", new="1")
+    assert [os.stat(f"copy/{name}").st_mtime == 0 for name in ("same", "edited")] == [True, False]
     assert contents("copy") == {"same": b"1", "edited": b"2", "new": b"1"}
 
 

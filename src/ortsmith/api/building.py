@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ortsmith import __version__
 from ortsmith.api.arguments import StrPath, existing, explained, host_target, many, outputs_for, parse_targets, split
-from ortsmith.api.results import Prefix, hand_over
+from ortsmith.api.results import Prefix, circumstances, hand_over
 from ortsmith.builder import deps as dependencies
 from ortsmith.builder import sdks, toolchain
 from ortsmith.builder.plan import Plan, make_plan, require_coherent
@@ -207,7 +207,8 @@ def _export(context: Context, requests: list[BuildRequest], wanted: SourceReques
     with context.store.in_use(), context.store.scratch() as scratch:
         listed = dependencies.parse(_overlay(resolve_source(context, wanted), wanted, scratch).deps_text)
         needed = {dependency for request in requests for dependency in dependencies.expected(listed, request)}
-        needed |= {d for d in listed if d.name.startswith("protoc_") and not dependencies.takes_our_protoc(listed)}
+        if requests[0].defines or not dependencies.takes_our_protoc(listed):  # then only configuring can tell
+            needed = set(listed)
         dependencies.export(context, needed, folder)
     context.reporter.note(f"{len(needed)} dependencies are in {folder}. Build from them with --deps.")
 
@@ -257,7 +258,7 @@ def _build(
     variables = [os.environ.get(name) for name in _COMPILER_VARIABLES]
     setup = key_of(host, specs, survey.found, survey.versions, variables, inputs[-1].sha256 if wanted.deps else "")
     compiled = key_of(__version__, request._replace(static=False), source.version, [i.sha256 for i in inputs], setup)
-    key = key_of(compiled, request.static, phases.test)
+    key = key_of(compiled, request.static, phases.test, circumstances(request.target, request.providers))
     if phases.from_store and (prefix := hand_over(context, key, output)):
         return BuildResult(request.target.name, workspace.root, prefix)
 

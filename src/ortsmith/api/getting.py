@@ -7,15 +7,16 @@ from pathlib import Path
 
 from ortsmith import __version__
 from ortsmith.api.arguments import StrPath, existing, explained, host_target, outputs_for, parse_targets, split
-from ortsmith.api.results import Prefix, hand_over
+from ortsmith.api.results import Prefix, circumstances, hand_over
 from ortsmith.config import load_settings, parse_origin
 from ortsmith.errors import OrtsmithError, RequestError
+from ortsmith.model.manifest import Manifest
 from ortsmith.model.providers import parse_providers, require_possible
 from ortsmith.model.request import GetRequest
 from ortsmith.model.targets import Target
 from ortsmith.model.versions import Version, parse_wish, read_version
 from ortsmith.prefix.context import Context
-from ortsmith.prefix.delivery import read_manifest
+from ortsmith.prefix.delivery import read_manifest, survey, whole_manifest
 from ortsmith.system.files import key_of, write_whole
 from ortsmith.system.report import Reporter
 
@@ -50,7 +51,7 @@ def get(
         outputs = outputs_for(output, [request.target for request in requests])
         path = None if from_path is None else existing("--from", from_path)
         known = None if path else _known_version(context, requests)
-        done = {r: hand_over(context, _key(context, r, known), outputs[r.target]) for r in requests} if known else {}
+        done = {r: _take(context, r, _key(context, r, known), outputs[r.target]) for r in requests} if known else {}
         if waiting := [request for request in requests if not done.get(request)]:
             with context.store.in_use():
                 done |= dict(zip(waiting, _make(context, waiting, known, path, outputs), strict=True))
@@ -105,26 +106,43 @@ def _make(
 
     def make(request: GetRequest) -> str:
         from ortsmith.origins.acquire import from_origins, from_path
-        from ortsmith.origins.catalog import FREE_OF
+        from ortsmith.prefix.assemble import assemble
 
         key = _key(context, request, version)
         with store.lock("get", key), store.scratch() as scratch:
             if path:
                 contents = from_path(indexes, request, path, scratch)
-                key = key_of(__version__, request[1:], time.time_ns())
+                key = key_of(key, contents.inputs, sorted(survey(scratch)[0].items()))
             elif version and not store.find("prefixes", key):
                 contents = from_origins(indexes, request, version, scratch)
                 if indexes.degraded and contents.header_version != str(contents.version):
                     key = key_of(key, contents.inputs)  # the right headers may be back next time
             else:
                 return key
-            from ortsmith.api.sealing import seal
-
-            store.ensure("prefixes", key, lambda into: seal(context, contents, into, request.providers, advice=FREE_OF))
+            store.ensure("prefixes", key, lambda into: _seal(context, request, key, assemble(contents, into), into))
         return key
 
     prefixes = []
     for request, key in zip(requests, side_by_side(make, requests), strict=True):
         output = outputs[request.target]
-        prefixes.append(hand_over(context, key, output) or hand_over(context, make(request), output))
+        prefixes.append(_take(context, request, key, output) or _take(context, request, make(request), output))
     return prefixes
+
+
+def _seal(context: Context, request: GetRequest, key: str, manifest: Manifest, prefix: Path) -> None:
+    from ortsmith.api.sealing import seal
+    from ortsmith.origins.catalog import FREE_OF
+
+    seal(context, manifest, prefix, request.providers, advice=FREE_OF)
+    if now := circumstances(request.target, request.providers):
+        write_whole(context.store.path("requests", key), now.encode())
+
+
+def _take(context: Context, request: GetRequest, key: str, output: Path | None) -> Prefix | None:
+    """From the store. It is proven again first if an emulator or a GPU's libraries have come or gone since."""
+    store, now = context.store, circumstances(request.target, request.providers)
+    if now and not ((then := store.find("requests", key)) and then.read_text() == now):
+        with store.in_use(), store.lock("get", key):
+            if (entry := store.find("prefixes", key)) and (manifest := whole_manifest(entry)):
+                _seal(context, request, key, manifest, entry)
+    return hand_over(context, key, output)

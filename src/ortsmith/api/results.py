@@ -1,14 +1,19 @@
 """Hands a prefix in the store over to the user."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from ortsmith.api.arguments import host_target
 from ortsmith.errors import FormatError, RequestError
 from ortsmith.model.manifest import Manifest
+from ortsmith.model.targets import Target
 from ortsmith.model.versions import read_version
 from ortsmith.prefix.context import Context
 from ortsmith.prefix.delivery import DamagedEntryError, deliver, read_manifest
+from ortsmith.system import host
+from ortsmith.system.files import key_of
 
 
 class Prefix(msgspec.Struct, frozen=True):
@@ -17,6 +22,18 @@ class Prefix(msgspec.Struct, frozen=True):
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+
+def circumstances(target: Target, providers: Sequence[str]) -> str:
+    """Changes when this machine may have become able, or unable, to prove that target and those providers."""
+    parts: list[object] = []
+    if target != host_target():
+        from ortsmith.checks.probe.runners import obstacle
+
+        parts.append(obstacle(target))
+    if providers:
+        parts.append(host.loader_state())
+    return key_of(*parts) if parts else ""
 
 
 def hand_over(context: Context, key: str, output: Path | None) -> Prefix | None:

@@ -1,4 +1,4 @@
-"""Assembles a prefix in the store, holds it to the rules, and proves it before it gets a manifest."""
+"""Holds an assembled prefix to the rules and proves it. Only then is its manifest written."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,9 +11,10 @@ from ortsmith.checks.rules import judge
 from ortsmith.checks.subject import Library, Subject, read_subject
 from ortsmith.errors import CheckError
 from ortsmith.model import manifest as manifests
-from ortsmith.model.manifest import Finding, Proof
-from ortsmith.prefix.assemble import Contents, assemble
+from ortsmith.model.manifest import Finding, Manifest, Proof
+from ortsmith.model.targets import TARGETS
 from ortsmith.prefix.context import Context
+from ortsmith.system.files import write_whole
 
 _NAME = "prefix"
 _IN_THE_BINARY = ("page-size", "exec-stack", "exports", "leaked-symbols", "signature", "glibc-floor", "symbol-version")
@@ -22,7 +23,7 @@ _IN_THE_BINARY = ("page-size", "exec-stack", "exports", "leaked-symbols", "signa
 
 def seal(
     context: Context,
-    contents: Contents,
+    manifest: Manifest,
     prefix: Path,
     providers: Sequence[str],
     *,
@@ -33,15 +34,13 @@ def seal(
     more_tests: Callable[[Subject, Library, Trial], list[Proof]] = lambda subject, library, trial: [],
 ) -> None:
     """`advice` says which releases are free of a fault. Without it the binary is ours, and any error is fatal."""
-    manifest = assemble(contents, prefix)
+    target = TARGETS[manifest.target]
     with context.store.scratch() as scratch:
         subject = read_subject(prefix, scratch, _NAME, known=manifest)
-        demands = demands_for(subject, (contents.target,), glibc)
+        demands = demands_for(subject, (target,), glibc)
         findings = judge(subject, demands)
         library = next(
-            x
-            for x in subject.libraries
-            if x.name == f"{_NAME}/{manifest.library}" and x.binary.arch == contents.target.arch
+            x for x in subject.libraries if x.name == f"{_NAME}/{manifest.library}" and x.binary.arch == target.arch
         )
         if run:
             trial = Trial(context.store, scratch, providers, (), demands.host_libraries, compiler=compiler)
@@ -59,7 +58,7 @@ def seal(
         )
     kept = tuple(_advised(finding, advice or {}) for finding in findings)
     sealed = msgspec.structs.replace(manifest, proofs=tuple(proofs), findings=kept)
-    (prefix / manifests.NAME).write_bytes(sealed.encode().replace(str(prefix).encode(), b"."))
+    write_whole(prefix / manifests.NAME, sealed.encode().replace(str(prefix).encode(), b"."))
 
 
 def _advised(finding: Finding, advice: Mapping[str, str]) -> Finding:

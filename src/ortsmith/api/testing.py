@@ -14,7 +14,7 @@ from ortsmith.checks.rules.demands import some
 from ortsmith.checks.subject import Library, Subject
 from ortsmith.errors import CheckError
 from ortsmith.model.manifest import Proof
-from ortsmith.prefix.assemble import Contents
+from ortsmith.prefix.assemble import Contents, assemble
 
 _KNOWN_FAILURES = "onnxruntime/test/testdata/onnx_backend_test_series_filters.jsonc"
 _EXCUSED = ("current_failing_tests", "tests_with_pre_opset7_dependencies", "unsupported_usages", "failing_permanently")
@@ -34,7 +34,7 @@ def seal_build(build: Build, contents: Contents, prefix: Path, test: bool, vecto
 
     seal(
         build.context,
-        contents,
+        assemble(contents, prefix),
         prefix,
         request.providers,
         glibc=request.glibc or (toolchain.DEFAULT_GLIBC if build.tools.kind == "pinned" else None),

@@ -7,7 +7,7 @@ include("${ORTSMITH_DIR}/settings.cmake")
 
 # Flags go in as options: upstream writes CMAKE_CXX_FLAGS into the library's build-info string.
 foreach(flag IN LISTS ORTSMITH_COMPILE_FLAGS)
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX,OBJC,OBJCXX>:${flag}>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX,ASM,OBJC,OBJCXX>:${flag}>")
 endforeach()
 add_link_options(${ORTSMITH_LINK_FLAGS})
 

@@ -112,7 +112,15 @@ def make_plan(
     }
     if tools.kind != "pinned":
         plan.defines["CMAKE_IGNORE_PREFIX_PATH"] = tools.root.as_posix()  # its zlib and iconv are not the target's
-    {"msvc": _windows, "xcode": _apple, "ndk": _android}.get(tools.kind, _linux)(plan, request, tools, accepts)
+    match tools.kind:
+        case "msvc":
+            _windows(plan, request, tools, workspace)
+        case "xcode":
+            _apple(plan, request, "--apple_sysroot" if accepts("--apple_sysroot") else "--ios_sysroot")
+        case "ndk":
+            _android(plan, request, tools)
+        case _:
+            _linux(plan, request, tools)
     if tools.kind != "msvc":
         _gnu_style(plan, tools, workspace)
     _providers(plan, request, tools, version)
@@ -141,7 +149,7 @@ def _gnu_style(plan: Plan, tools: Tools, workspace: Workspace) -> None:
         plan.defines["Patch_EXECUTABLE"] = tools.program("patch").as_posix()
 
 
-def _linux(plan: Plan, request: BuildRequest, tools: Tools, accepts: object) -> None:
+def _linux(plan: Plan, request: BuildRequest, tools: Tools) -> None:
     target = request.target
     link = [] if request.has_plugins else ["-static-libstdc++", "-static-libgcc"]
     if tools.kind == "pinned":
@@ -168,7 +176,7 @@ def _linux(plan: Plan, request: BuildRequest, tools: Tools, accepts: object) -> 
     plan.link_flags += ["-Wl,-z,noexecstack", "-Wl,-z,relro", "-Wl,--build-id=sha1", "-Wl,--as-needed"]
 
 
-def _android(plan: Plan, request: BuildRequest, tools: Tools, accepts: object) -> None:
+def _android(plan: Plan, request: BuildRequest, tools: Tools) -> None:
     ndk = tools.found["ndk"]
     api = request.android_api or (_NNAPI_API if "nnapi" in request.providers else DEFAULT_ANDROID_API)
     plan.flags += [
@@ -179,7 +187,7 @@ def _android(plan: Plan, request: BuildRequest, tools: Tools, accepts: object) -
     plan.link_flags += ["-Wl,-z,max-page-size=16384", "-Wl,-z,common-page-size=16384", "-Wl,-z,noexecstack"]
 
 
-def _apple(plan: Plan, request: BuildRequest, tools: Tools, accepts: Callable[[str], bool]) -> None:
+def _apple(plan: Plan, request: BuildRequest, sysroot_flag: str) -> None:
     target = request.target
     floor = request.apple_min or DEFAULT_APPLE_MIN[target.system]
     arch = {"x64": "x86_64"}.get(target.arch, target.arch)
@@ -187,18 +195,17 @@ def _apple(plan: Plan, request: BuildRequest, tools: Tools, accepts: Callable[[s
     plan.defines |= {"CMAKE_OSX_ARCHITECTURES": arch, "CMAKE_OSX_DEPLOYMENT_TARGET": floor}
     if target.system != "macos":  # upstream builds iOS with Xcode's generator only
         plan.generator, plan.speedups = "Xcode", False
-        plan.flags += ["--ios", "--apple_sysroot" if accepts("--apple_sysroot") else "--ios_sysroot"]
-        plan.flags.append(APPLE_SDKS[target.system])
+        plan.flags += ["--ios", sysroot_flag, APPLE_SDKS[target.system]]
         plan.defines["CMAKE_XCODE_ATTRIBUTE_CODE_SIGNING_ALLOWED"] = "NO"
 
 
-def _windows(plan: Plan, request: BuildRequest, tools: Tools, accepts: object) -> None:
+def _windows(plan: Plan, request: BuildRequest, tools: Tools, workspace: Workspace) -> None:
     """Upstream precompiles headers for MSVC itself."""
     plan.generator, plan.speedups = tools.found["generator"], False
     arch = request.target.arch
     plan.flags += [] if arch == "x64" else [f"--{arch}"]
     plan.flags += ["--enable_msvc_static_runtime"] if request.msvc_runtime == "static" else []
-    plan.compile_flags += ["/Brepro", "/experimental:deterministic", f"/pathmap:{plan.flags[1]}=."]
+    plan.compile_flags += ["/Brepro", "/experimental:deterministic", f"/pathmap:{workspace.root}=."]
     plan.link_flags += ["/Brepro", "/DEBUG", "/OPT:REF,ICF", "/INCREMENTAL:NO", "/PDBALTPATH:%_PDB%"]
 
 

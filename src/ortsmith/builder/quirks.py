@@ -27,8 +27,8 @@ EDITS = (
 )
 
 OUT_OF_MEMORY = re.compile(
-    r"Killed signal terminated|unable to execute command: Killed|\[code=(137|9)\]|^Killed$|out of memory"
-    r"|virtual memory exhausted|died due to signal 9|C1060",
+    r"Killed signal terminated|unable to execute command: Killed|\[code=(137|9)\]|^Killed$"
+    r"|(LLVM ERROR|cc1plus): out of memory|virtual memory exhausted|died due to signal 9|C1060",
     re.MULTILINE,
 )
 _CAUSES = (

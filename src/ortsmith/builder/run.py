@@ -54,38 +54,32 @@ class Build:
 
     def configure(self, overlay: Overlay, deps_folder: Path | None) -> None:
         """Does nothing where nothing has changed, and starts afresh where a flag, tool or dependency has."""
-        workspace, source = self.workspace, overlay.source
+        workspace = self.workspace
         listed = deps.parse(overlay.deps_text)
-        have = deps.from_folder(listed, deps_folder) if deps_folder else {}
         late_file = workspace.own / "late-dependencies"
         late = late_file.read_text().split() if late_file.exists() else []
-        if not deps_folder:
-            have = deps.fetch(
-                self.context, {*deps.expected(listed, self.request), *(d for d in listed if d.name in late)}
-            )
-        parsers = "".join(path.read_text("latin-1") for path in source.folder.glob("tools/ci_build/build*.py"))
-        self.plan = plan = make_plan(
-            self.request, source.version, self.tools, workspace,
-            accepts=lambda flag: f'"{flag}"' in parsers, our_protoc=deps.takes_our_protoc(listed),
-        )  # fmt: skip
-        cache = os.environ.get("CCACHE_DIR") or str(self.context.store.path("compiler", "ccache"))
-        self.env = {**plan.env, "CCACHE_DIR": cache, "NINJA_STATUS": "[%f/%t] "}
-        self.context.store.find("compiler", "ccache")
+        needed = {*deps.expected(listed, self.request), *(d for d in listed if d.name in late)}
+        have = deps.from_folder(listed, deps_folder) if deps_folder else deps.fetch(self.context, needed)
+        self._make_plan(overlay, listed)
+        staged = overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
         own_files = self._own_files()
-        signature = key_of(plan.arguments, own_files, listed, self.setup, source.version, _patches(source.files))
+        applied_once = [value for name, value in staged.items() if name.startswith("cmake/patches/")]
+        foundation = key_of(self.plan.arguments, own_files, listed, self.setup, self.plan.version, applied_once)
         stamp = workspace.own / "configured"
-        changed = overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
-        if stamp.exists() and stamp.read_text() == signature and (workspace.tree / "CMakeCache.txt").exists():
-            if any(not name.endswith(_CODE) or name not in source.files for name in changed) or self._has_new(changed):
-                self._regenerate()
+        before = stamp.read_text().split() if stamp.exists() and (workspace.tree / "CMakeCache.txt").exists() else []
+        if before == [foundation, _shape(staged)]:
             return
-        self.context.reporter.note(f"Configuring {source.version} for {self.request.target} in {workspace.root}")
-        stamp.unlink(missing_ok=True)
-        remove(workspace.tree)
         for name, text in {**own_files, "speedups.cmake": ""}.items():
             write_whole(workspace.own / name, text.encode())
-        codemodel.ask(workspace.tree)
-        command: Command = [sys.executable, workspace.source / "tools" / "ci_build" / "build.py", *plan.arguments]
+        command: Command = [self.tools.program("cmake"), workspace.tree]
+        if foundation in before:
+            stamp.write_text(foundation)
+        else:
+            self.context.reporter.note(f"Configuring {self.plan.version} for {self.plan.target} in {workspace.root}")
+            stamp.unlink(missing_ok=True)
+            remove(workspace.tree)
+            codemodel.ask(workspace.tree)
+            command = [sys.executable, workspace.source / "tools" / "ci_build" / "build.py", *self.plan.arguments]
         while (outcome := self._run(command)).status:
             asked = [d for d in listed if f"{deps.WITHHELD}{d.name}.zip" in outcome.output and d.name not in have]
             if not asked:
@@ -95,9 +89,10 @@ class Build:
             have |= deps.fetch(self.context, asked)
             late += [dependency.name for dependency in asked]
             write_whole(late_file, " ".join(late).encode())
-            overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
-        self._remember_targets()
-        stamp.write_text(signature)
+            staged = overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
+        targets = codemodel.read(workspace.tree, self.request.config, APPLE_SDKS.get(self.request.target.system, ""))
+        codemodel.save(targets, workspace.own / "targets.json")
+        stamp.write_text(f"{foundation} {_shape(staged)}")
 
     def targets(self) -> dict[str, CMakeTarget]:
         """As upstream declares them, before any speed-up."""
@@ -185,25 +180,19 @@ class Build:
         settings += cmake_call("set", "ORTSMITH_PIC", self.request.pic)
         return {"hook.cmake": Path(__file__).with_name("hook.cmake").read_text("utf-8"), "settings.cmake": settings}
 
-    def _has_new(self, changed: set[str]) -> bool:
-        """Whether a source file has appeared, which upstream's globs may take in."""
-        known = {path for target in self.targets().values() for path in (*target.sources, *target.special)}
-        return any(name.endswith((".cc", ".cpp")) and self.workspace.source / name not in known for name in changed)
-
-    def _regenerate(self) -> None:
-        stamp = self.workspace.own / "configured"
-        signature = stamp.read_text()
-        stamp.unlink()
-        write_whole(self.workspace.own / "speedups.cmake", b"")
-        self.step([self.tools.program("cmake"), self.workspace.tree])
-        self._remember_targets()
-        stamp.write_text(signature)
-
-    def _remember_targets(self) -> None:
-        targets = codemodel.read(
-            self.workspace.tree, self.request.config, APPLE_SDKS.get(self.request.target.system, "")
+    def _make_plan(self, overlay: Overlay, listed: list[deps.Dependency]) -> None:
+        parsers = "".join(path.read_text("latin-1") for path in overlay.source.folder.glob("tools/ci_build/build*.py"))
+        self.plan = make_plan(
+            self.request,
+            overlay.source.version,
+            self.tools,
+            self.workspace,
+            accepts=lambda flag: f'"{flag}"' in parsers,
+            our_protoc=deps.takes_our_protoc(listed),
         )
-        codemodel.save(targets, self.workspace.own / "targets.json")
+        store = self.context.store
+        cache = os.environ.get("CCACHE_DIR") or store.find("compiler", "ccache") or store.path("compiler", "ccache")
+        self.env = {**self.plan.env, "CCACHE_DIR": str(cache), "NINJA_STATUS": "[%f/%t] "}
 
     def _run(
         self, command: Command, cwd: Path | None = None, watch: Callable[[str], bool] = lambda line: False
@@ -225,6 +214,6 @@ class Build:
         )
 
 
-def _patches(files: dict[str, str]) -> list[str]:
-    """Upstream applies these once, when it unpacks a dependency."""
-    return [value for name, value in files.items() if name.startswith("cmake/patches/")]
+def _shape(staged: dict[str, str]) -> str:
+    """Changes when CMake's view of the tree may: with any file's name, and the text of any that is not code."""
+    return key_of([(name, name.endswith(_CODE) or value) for name, value in sorted(staged.items())])

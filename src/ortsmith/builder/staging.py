@@ -43,10 +43,11 @@ class Overlay:
                 path.write_bytes(re.sub(edit.pattern, edit.replacement, path.read_bytes()))
         self.deps_text = (self.folder / DEPS_LIST).read_text("utf-8-sig")
 
-    def stage(self, workspace: Workspace, local_deps: str) -> set[str]:
-        """Gives the names that changed in the build folder."""
+    def stage(self, workspace: Workspace, local_deps: str) -> dict[str, str]:
+        """Gives the hash of each file in the build folder's copy."""
         (self.folder / DEPS_LIST).write_bytes(local_deps.encode())
         root = self.source.folder
         files = {name: (value, root / name) for name, value in self.source.files.items() if name not in self.taken}
         files |= {name: (file_hash(entry.path), Path(entry.path)) for name, entry in walk(self.folder)}
-        return mirror(files, workspace.source, workspace.own / "staged.json")
+        mirror(files, workspace.source, workspace.own / "staged.json")
+        return {name: value for name, (value, _) in files.items()}

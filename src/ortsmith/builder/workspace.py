@@ -35,7 +35,7 @@ class Workspace(NamedTuple):
         return self.root / "build.log"
 
     def require_usable(self) -> None:
-        if bad := set(";,#$\"'[]\n") & set(str(self.root)):
+        if bad := set(";,<>#$\"'[]\n") & set(str(self.root)):
             raise RequestError(
                 f"Upstream's CMake files cannot build in a path with {min(bad)!r} in it: {self.root}. "
                 "Name another folder with --build-dir."

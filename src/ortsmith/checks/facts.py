@@ -48,12 +48,13 @@ def facts_of(subject: Subject, library: Library) -> Facts:
         for stem, major in gpu_libraries(part).values():
             if stem in _GPU_FACTS and major:
                 requires[_GPU_FACTS[stem]] = major[:2]  # cudart64_110.dll is CUDA 11
+    packaged = re.findall(r"genai-(\d+\.\d+\.\d+)", library.name) if identity.product == "genai" else []
     return Facts(
         file=library.name,
         format=binary.format,
         kind=binary.kind,
         product=identity.product or None,
-        version=str(identity.version) if identity.version else None,
+        version=str(identity.version) if identity.version else next(iter(packaged), None),
         target=describe(library.system, binary.arch),
         providers=identity.providers,
         requires=requires,

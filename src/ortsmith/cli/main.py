@@ -51,7 +51,7 @@ def get(as_json: bool, verbose: bool, **arguments: Any) -> None:
 @click.option("--run", is_flag=True, help="Run an inference. This executes the input's code.")
 @click.option("--model", "models", multiple=True, metavar="FILE", help="Load and run this model too. Repeatable.")
 @click.option("--timeout", type=float, default=120, metavar="SECONDS", help="For each run. [default: 120]")
-@click.option("--offline", is_flag=True, hidden=True, expose_value=False)
+@options.offline_anyway
 @options.as_json
 @options.verbose
 def check(as_json: bool, verbose: bool, **arguments: Any) -> None:
@@ -98,7 +98,9 @@ def list_(as_json: bool, verbose: bool, **arguments: Any) -> None:
     default="powershell" if os.name == "nt" else "sh",
     help="The syntax to print.",
 )
+@options.offline_anyway
 @options.as_json
+@options.verbose_anyway
 def env(prefix: str, shell: str, as_json: bool) -> None:
     """Print the variables that point CMake, pkg-config, Cargo and the loader at a prefix."""
     from ortsmith.api.inventory import environment
@@ -108,8 +110,9 @@ def env(prefix: str, shell: str, as_json: bool) -> None:
 
 
 @cli.command()
-@click.option("--offline", is_flag=True, hidden=True, expose_value=False)
+@options.offline_anyway
 @options.as_json
+@options.verbose_anyway
 def doctor(as_json: bool) -> None:
     """Show what this machine can build and run, and which copies of ONNX Runtime it would load."""
     from ortsmith.api.machine import doctor
@@ -121,7 +124,9 @@ def doctor(as_json: bool) -> None:
 @cli.command()
 @click.option("--prune", is_flag=True, help="Remove what has not been used for --days.")
 @click.option("--days", type=click.FloatRange(0), default=30, help="0 removes everything. [default: 30]")
+@options.offline_anyway
 @options.as_json
+@options.verbose_anyway
 def cache(prune: bool, days: float, as_json: bool) -> None:
     """Show the cache's size, and prune it. The prefixes that you were given do not depend on it."""
     from ortsmith.api.inventory import cache

@@ -15,5 +15,8 @@ output = click.option(
 )
 origin = click.option("--origin", metavar="NAME", help="Only this origin: pypi, maven, npm, nuget, github or conda.")
 offline = click.option("--offline", is_flag=True, help="Use only the cache.")
+# Shared options, for the commands on which they change nothing.
+offline_anyway = click.option("--offline", is_flag=True, hidden=True, expose_value=False)
+verbose_anyway = click.option("-v", "--verbose", is_flag=True, hidden=True, expose_value=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show each request and each line of a build.")

@@ -114,7 +114,7 @@ def _from_package(indexes: Indexes, request: GetRequest, package: Package, root:
 
 def _companions(indexes: Indexes, request: GetRequest, package: Package, runtime: Runtime) -> list[tuple[Package, str]]:
     """Other packages that this library cannot run without, each with the pattern of its files."""
-    if package.offer.origin == "conda" and request.target.system == "linux":
+    if package.offer.origin == "conda":
         from ortsmith.origins.conda import cxx_runtime
 
         return [

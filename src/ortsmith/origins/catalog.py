@@ -123,7 +123,17 @@ NUGET = Offer(
 NUGET_DIRECTML = Offer("nuget", f"{_NUGET}.DirectML", 220, _WINDOWS, {"directml": _ALL}, headers=True, license=True)
 DIRECTML_REDIST = Offer("nuget", "Microsoft.AI.DirectML", 200, {})
 RELEASE = Offer("github", "release", 25, {**_DESKTOP, **_WINDOWS}, {"coreml": _ALL}, headers=True, license=True)
-CONDA = Offer("conda", "onnxruntime-cpp", 20, {**_DESKTOP, "osx": _ALL}, {"cuda": _ALL}, True, True, first_party=False)
+# On other systems conda-forge's library has another name, or needs conda's own libc++ beside it.
+CONDA = Offer(
+    "conda",
+    "onnxruntime-cpp",
+    20,
+    {"linux-x64": _ALL, "linux-arm64": _ALL},
+    {"cuda": _ALL},
+    True,
+    True,
+    first_party=False,
+)
 
 OFFERS = (
     WHEEL,

@@ -8,13 +8,7 @@ from ortsmith.model.versions import Version, numbers, read_version
 from ortsmith.origins.catalog import Offer, Package
 from ortsmith.prefix.context import Context
 
-SUBDIRS = {
-    "linux-x64": "linux-64",
-    "linux-arm64": "linux-aarch64",
-    "osx-arm64": "osx-arm64",
-    "osx-x86_64": "osx-64",
-    "win-x64": "win-64",
-}
+SUBDIRS = {"linux-x64": "linux-64", "linux-arm64": "linux-aarch64"}
 
 
 def packages(context: Context, offer: Offer, only: str | None = None) -> list[Package]:

@@ -2,7 +2,7 @@
 
 import configparser
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import Any, TypeVar
@@ -19,7 +19,9 @@ R = TypeVar("R")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, SyntaxError, configparser.Error)
 
 
-def side_by_side(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    if len(items) == 1:  # on this thread, where Ctrl-C reaches it
+        return [function(items[0])]
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(function, items))
 

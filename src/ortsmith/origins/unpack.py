@@ -1,5 +1,6 @@
 """Gets a package's files onto the disk: all that a target needs, or only its text."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from ortsmith.model.manifest import Input
 from ortsmith.model.targets import Target
 from ortsmith.origins.catalog import Package
 from ortsmith.origins.indexes import Indexes
-from ortsmith.prefix.collect import is_code_for, is_header, is_license, may_be_for
+from ortsmith.prefix.collect import C_API, is_code_for, is_header, is_license, may_be_for
 from ortsmith.system.archives import Budget, Wanted, extract
 from ortsmith.system.files import file_hash, key_of, walk
 
@@ -56,6 +57,9 @@ def unpack_nested(root: Path, wanted: Wanted, budget: Budget) -> None:
 def copy_needed(folder: Path, into: Path, wanted: Wanted) -> None:
     """The same from a folder. A link becomes the file that it names."""
     for name, entry in walk(folder):
+        stray = is_header(name) and not re.search("onnxruntime|core/providers/", name)  # as in all of /usr/include
+        if stray and not Path(entry.path).with_name(C_API).exists():
+            continue
         if wanted(name) and entry.is_file():
             (into / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(entry.path, into / name)

@@ -3,6 +3,7 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from ortsmith.errors import FormatError, RequestError
@@ -34,6 +35,13 @@ def survey(prefix: Path) -> tuple[dict[str, str], dict[str, str]]:
         elif name != manifests.NAME:
             files[name] = file_hash(entry.path) if entry.is_file() else ""
     return files, links
+
+
+def whole_manifest(prefix: Path) -> Manifest | None:
+    """None unless the prefix holds exactly what its manifest lists."""
+    with suppress(RequestError):
+        return require_ours(prefix)
+    return None
 
 
 def require_ours(output: Path) -> Manifest | None:

@@ -26,7 +26,7 @@ _BUILD_INFO = b"ORT Build Info: "
 _TELEMETRY = (b"ORT_DISABLE_TELEMETRY", b".events.data.microsoft.com")
 _VERSION_TEXT = {
     "onnxruntime": re.compile(rb"1\.(?<=\x001\.)\d\d\.\d\d?(?=\x00)"),
-    "genai": re.compile(rb"0\.(?<=\x000\.)\d\d?\.\d\d?(?=\x00)"),
+    "genai": re.compile(rb"0\.(?<=\x000\.)\d\d\.\d(?=\x00)"),  # older ones do not say, and embed a 0.12.43
 }
 
 
@@ -49,12 +49,15 @@ def identify(path: Path, binary: Binary, siblings: Iterable[str]) -> Identity:
     main = binary.kind != "program" and bool(is_genai or MAIN.fullmatch(path.name) or ENTRY_POINT in binary.exports)
     markers = [_BUILD_INFO, *_TELEMETRY, *(p.marker for p in PROVIDERS.values() if p.marker and main)]
     stated = _stated_version(binary) if main else None
-    seen, texts = _search(path, binary, markers, _VERSION_TEXT[product] if main and not stated else None)
+    seen, texts = _search(path, binary, markers, _VERSION_TEXT[product] if not stated else None)
     telemetry = not seen.isdisjoint(_TELEMETRY)
+    written = max(filter(None, map(read_version, texts)), default=None)  # a lower one is ONNX's own
     if not main:
-        return Identity(product if _BUILD_INFO in seen else "", telemetry=telemetry)
+        return (
+            Identity(product, False, written, (), telemetry) if _BUILD_INFO in seen else Identity(telemetry=telemetry)
+        )
     named = re.findall(r"\d+\.\d+\.\d+", f"{binary.soname} {path.name}")
-    version = stated or next(filter(None, map(read_version, (*named, *texts))), None)
+    version = stated or next(filter(None, map(read_version, named)), written)
     plugins = {match[1].lower() for name in siblings if (match := PLUGIN.fullmatch(name))}
     providers = tuple(
         p.name

@@ -124,7 +124,9 @@ class Http:
                         with partial.open("a+b" if done else "w+b") as file:
                             file.seek(0)
                             hasher = hashlib.file_digest(file, algorithm)
-                            while max(done, total) <= MAX_DOWNLOAD and (chunk := response.read(_PIECE)):
+                            while max(done, total) <= MAX_DOWNLOAD and (
+                                chunk := response.read(_PIECE, decode_content=False)
+                            ):
                                 file.write(chunk)
                                 hasher.update(chunk)
                                 done += len(chunk)

@@ -1,12 +1,11 @@
 """Hashes a tree, rereading only what changed, and keeps a copy of it up to date."""
 
+import json
 import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-
-import msgspec
 
 from ortsmith.errors import RequestError
 from ortsmith.system.files import file_hash, key_of, remove, write_whole
@@ -24,44 +23,42 @@ def snapshot(root: Path, store: Store, enter: Callable[[str, str], bool]) -> dic
     hashes, stamps, now = {}, {}, time.time_ns()
     for name, entry in _files(str(root), "", enter, (os.path.realpath(root),)):
         status = entry.stat()
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {name!a}"
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {name}"
         hashes[name] = known.get(stamp) or file_hash(entry.path)
         if now - status.st_ctime_ns > _SETTLED_NS:
             stamps[stamp] = hashes[name]
         if len(hashes) > MAX_FILES:
             raise RequestError(f"{root} holds more than {MAX_FILES:,} files. Name the source tree itself.")
     if stamps != known:
-        write_whole(memory, msgspec.json.encode(stamps))
+        _save(memory, stamps)
     return dict(sorted(hashes.items()))
 
 
-def mirror(files: Mapping[str, tuple[str, Path]], copy: Path, state: Path) -> set[str]:
-    """Make `copy` hold `files`, each a hash and where to read it. Gives the names that changed.
+def mirror(files: Mapping[str, tuple[str, Path]], copy: Path, state: Path) -> None:
+    """Make `copy` hold `files`, each a hash and where to read it.
 
     A file that did not change keeps its time stamp, and one that did gets a new one, whatever its own.
     """
-    wanted = {os.fsencode(name).hex() if not name.isascii() else f"={name}": name for name in files}
-    before = _load(state) if copy.exists() else {}
-    changed = {
-        key for key in before.keys() | wanted.keys() if key not in wanted or before.get(key) != files[wanted[key]][0]
-    }
-    names = {key[1:] if key.startswith("=") else os.fsdecode(bytes.fromhex(key)) for key in changed}
-    if not names:
-        return names
-    write_whole(state, msgspec.json.encode(before | dict.fromkeys(changed, "")))  # in case we are interrupted
-    for name in names if copy.exists() else ():
-        if os.path.lexists(copy / name):
-            remove(copy / name)
-    for folder in {(copy / name).parent for name in names & files.keys()}:
+    before, after = _load(state) if copy.exists() else {}, {name: value for name, (value, _) in files.items()}
+    changed = {name for name, _ in before.items() ^ after.items()}
+    if not changed:
+        return
+    _save(state, before | dict.fromkeys(changed, ""))  # in case we are interrupted
+    for name in changed & before.keys():
+        remove(copy / name)
+    for folder in {(copy / name).parent for name in changed & after.keys()}:
         folder.mkdir(parents=True, exist_ok=True)
-    for name in names & files.keys():
+    for name in changed & after.keys():
         shutil.copy(files[name][1], copy / name)
-    write_whole(state, msgspec.json.encode({key: files[name][0] for key, name in wanted.items()}))
-    return names
+    _save(state, after)
 
 
 def _load(path: Path) -> dict[str, str]:
-    return msgspec.json.decode(path.read_bytes(), type=dict[str, str]) if path.exists() else {}
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def _save(path: Path, values: dict[str, str]) -> None:
+    write_whole(path, json.dumps(values).encode())
 
 
 def _files(

@@ -18,7 +18,8 @@ from ortsmith.system.store import Store
 
 _NO_HARDWARE = re.compile(
     r"no CUDA-capable device|driver version is insufficient|no ROCm-capable device|hipErrorNoDevice"
-    r"|Failed to get a WebGPU adapter|No devices detected|887A000[24]",
+    r"|Failed to get a WebGPU adapter|No devices detected|887A000[24]"
+    r"|lib(?:cu|nv|amdhip|migraphx)\S+: cannot open shared object",
     re.IGNORECASE,
 )
 _EMULATOR_FAULT = re.compile(r"unimplemented function|Unsupported syscall|qemu-\w+: |version `\w+_[\d.]+' not found")
@@ -104,7 +105,7 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
         if "format model is not supported in this build" in str(error):
             return Proof(provider, "not run", "a minimal build reads only .ort models: name one with --model")
         if provider != "cpu" and _NO_HARDWARE.search(str(error)):
-            return Proof(provider, "not run", f"this machine has no device for it: {str(error)[:200]}")
+            return Proof(provider, "not run", f"this machine lacks its device or runtime: {str(error)[-200:]}")
         if runner.emulated and _EMULATOR_FAULT.search(str(error)):
             return Proof(provider, "not run", f"the emulator or its system libraries fall short: {error}")
         if "fallback to CPU EP has been explicitly disabled" in str(error):

@@ -9,14 +9,13 @@ from ortsmith.checks.subject import Library, Subject
 from ortsmith.model.providers import APPEND
 from ortsmith.model.versions import numbers
 from ortsmith.prefix.collect import without_comments
-from ortsmith.prefix.identify import DEPENDENCY_SYMBOL, ENTRY_POINT, GENAI, MAIN
+from ortsmith.prefix.identify import DEPENDENCY_SYMBOL, GENAI, MAIN
 
 # Made by the linker or the compiler, or looked up by the JVM: no header declares them.
 _NOT_API = re.compile(
     r"_*(init|fini|end|edata|etext|bss_start|bss_end|data_start|mh_dylib_header)_*"
     r"|__(start|stop)_\w+|__emutls_[\w.]+|Java_\w+|JNI_On\w+"
 )
-_API = {"onnxruntime": "Ort", "genai": "Oga"}
 _NOT_FUNCTIONS = {"__attribute__", "__declspec", "static_assert", "_Static_assert", "noexcept", "throw", "void", "int"}
 
 
@@ -57,7 +56,7 @@ def glibc_floor(subject: Subject, demands: Demands) -> Faults:
 
 
 def exports(subject: Subject, demands: Demands) -> Faults:
-    """With a header: the libraries that it is the header of. Without: the runtime's own library."""
+    """With a header: the libraries that it is the header of. Without: ONNX Runtime, whose API is all `Ort*`."""
     declared = declared_functions(demands.header or "")
     libraries = [library for library in subject.libraries if library.binary.kind != "program"]
     judged = [x for x in libraries if MAIN.fullmatch(x.path.name) or GENAI.fullmatch(x.path.name)]
@@ -70,8 +69,8 @@ def exports(subject: Subject, demands: Demands) -> Faults:
             missing = {name for name in declared - exported if not name.startswith(APPEND)}
             extra = {name for name in exported - declared if not name.startswith((APPEND, "OrtGetWinMLAdapter"))}
         else:
-            missing = {ENTRY_POINT} - exported if library.identity.product == "onnxruntime" else set()
-            extra = {name for name in exported if not name.startswith(_API.get(library.identity.product, ""))}
+            api = {name for name in exported if name.startswith("Ort") and library.identity.product == "onnxruntime"}
+            missing, extra = set(), exported - api if api else set()
         if missing:
             yield (
                 library.name,
