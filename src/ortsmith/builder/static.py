@@ -45,10 +45,11 @@ def merge_elf(step: Step, tool: Locate, archives: Sequence[Path], exports: Seque
     """Links what the API reaches into one object, and makes all else local. Gives the file with the symbols.
 
     Section groups are dissolved: the user's linker would drop ours for its own copy of an inline function.
+    Sections are not collected: in a partial link lld would drop what only exception handling uses.
     """
     merged, stripped = output.with_name("libonnxruntime.o.debug"), output.with_name("onnxruntime.o")
     roots = [f"--undefined={name}" for name in exports]
-    link = ["-r", "--gc-sections", "--force-group-allocation", "-z", "noexecstack", *roots]
+    link = ["-r", "--force-group-allocation", "-z", "noexecstack", *roots]
     step([tool("ld.lld"), *link, "-o", merged, "--start-group", *archives, "--end-group"])
     keep = [f"--keep-global-symbol={name}" for name in exports]
     step([tool("llvm-objcopy"), *keep, "--strip-unneeded", "--remove-section=.llvm_addrsig", merged, stripped])

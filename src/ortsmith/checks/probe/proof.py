@@ -101,6 +101,7 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
             session = runtime.load(builtin.MODEL, runtime.options(provider, strict=True))
             if runtime.run(session, [builtin.INPUT]) != [builtin.EXPECTED]:
                 return Proof(provider, "failed", "a matrix product gave the wrong result")
+            runtime.provoke()
     except (OrtError, ChildDiedError) as error:
         if "format model is not supported in this build" in str(error):
             return Proof(provider, "not run", "a minimal build reads only .ort models: name one with --model")

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -90,6 +91,11 @@ class Runtime:
         if isinstance(model, Path):
             return self._get("CreateSession", self._env, self.remote.put_path(model), options)
         return self._get("CreateSessionFromArray", self._env, self.remote.put(model), len(model), options)
+
+    def provoke(self) -> None:
+        """Asks for a tensor of no known type. The library throws and catches that inside, so a bad link aborts."""
+        with suppress(OrtError):
+            self._value(Tensor(0, (1,)))
 
     def release(self, session: int) -> None:
         self.remote.call(self._api[_SLOTS["ReleaseSession"]], session)

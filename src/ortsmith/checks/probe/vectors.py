@@ -11,8 +11,10 @@ from ortsmith.checks.probe.remote import ChildDiedError, Remote, Runner
 from ortsmith.checks.probe.runtime import STRING, OrtError, Runtime, Tensor
 
 Verdict = Literal["passed", "wrong", "crashed", "unsupported", "skipped"]
-"""Unsupported: the library refused the model. Skipped: its inputs or outputs are not plain tensors."""
+"""Unsupported: the library refused the model. Skipped: its data are not plain tensors of the declared types."""
 _SECONDS = 3600
+_ABSOLUTE_TOLERANCES = {"test_dft": 1e-3, "test_stft": 1e-4, "": 1e-5}
+"""By the start of a case's name, as in ONNX Runtime's own runner."""
 
 
 def run_vectors(runner: Runner, library: Path, folder: Path) -> dict[str, Verdict]:
@@ -46,11 +48,13 @@ def _run_case(runtime: Runtime, options: int, case: Path) -> Verdict:
             inputs, expected = _tensors(data, "input"), _tensors(data, "output")
         except (DecodeError, ValueError, TypeError):
             return "skipped"
+        if [_encode(array).element for array in expected] != [out.type.tensor_type.elem_type for out in graph.output]:
+            return "skipped"
         outputs = runtime.run(session, [_encode(array) for array in inputs])
         if None in outputs:
             return "skipped"
         if len(outputs) != len(expected) or not all(
-            o and _agrees(o, e) for o, e in zip(outputs, expected, strict=True)
+            o and _agrees(o, e, case.name) for o, e in zip(outputs, expected, strict=True)
         ):
             return "wrong"
     runtime.release(session)
@@ -68,12 +72,12 @@ def _encode(array: Any) -> Tensor:
     return Tensor(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, array.tobytes())
 
 
-def _agrees(found: Tensor, expected: Any) -> bool:
-    """Within the tolerances of ONNX Runtime's own runner."""
+def _agrees(found: Tensor, expected: Any, case: str) -> bool:
     exact = _encode(expected)
     if found == exact:
         return True
     if found[:2] != exact[:2] or not isinstance(found.data, bytes) or expected.dtype.kind in "biu":
         return False
     array = numpy.frombuffer(found.data, expected.dtype).reshape(expected.shape)
-    return bool(numpy.allclose(array.astype("complex"), expected.astype("complex"), 1e-3, 1e-5, equal_nan=True))
+    absolute = next(value for start, value in _ABSOLUTE_TOLERANCES.items() if case.startswith(start))
+    return bool(numpy.allclose(array.astype("complex"), expected.astype("complex"), 1e-3, absolute, equal_nan=True))
