@@ -1,37 +1,32 @@
-"""`build`: a prefix from source."""
+"""`build`: checks the request and the machine, then plans, exports or builds."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
-from ortsmith import __version__
 from ortsmith.api.arguments import StrPath, existing, explained, host_target, many, outputs_for, parse_targets, split
-from ortsmith.api.results import Prefix, circumstances, hand_over
+from ortsmith.api.phases import Phases, run_phases
+from ortsmith.api.results import Prefix
 from ortsmith.builder import deps as dependencies
 from ortsmith.builder import sdks, toolchain
 from ortsmith.builder.plan import Plan, make_plan, require_coherent
-from ortsmith.builder.source import Source, digest, local_version, resolve_source, tree_hashes
+from ortsmith.builder.source import local_version, resolve_source
+from ortsmith.builder.staging import Overlay
 from ortsmith.builder.toolchain import Tools
 from ortsmith.builder.workspace import Workspace
 from ortsmith.config import load_settings
 from ortsmith.errors import RequestError
-from ortsmith.model.manifest import Input
 from ortsmith.model.names import lookup
 from ortsmith.model.providers import parse_providers, require_possible
 from ortsmith.model.request import CONFIGS, BuildRequest, SourceRequest
 from ortsmith.model.targets import APPLE, Target, find_target
 from ortsmith.model.versions import parse_floor, parse_wish
 from ortsmith.prefix.context import Context
-from ortsmith.system.files import file_hash, key_of
+from ortsmith.system.files import key_of
 from ortsmith.system.report import Reporter
 
-if TYPE_CHECKING:
-    from ortsmith.builder.staging import Overlay
-
-_COMPILER_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "ASMFLAGS", "LDFLAGS", "CUDAFLAGS", "CPATH", "SDKROOT")
 _FOR_SYSTEMS = {"glibc": ("linux",), "toolchain": ("linux",), "android_api": ("android",), "apple_min": APPLE}
 _FOR_SYSTEMS |= {"msvc_runtime": ("windows",)}
 
@@ -44,15 +39,6 @@ class BuildResult:
     """None after `update` alone, an export of the dependencies, or a dry run."""
     plan: Plan | None = None
     """Of a dry run."""
-
-
-class Phases(NamedTuple):
-    build: bool
-    test: bool
-    clean: bool
-    from_store: bool
-    jobs: int | None
-    vectors: Path | None
 
 
 def build(
@@ -146,10 +132,11 @@ def build(
             workspace.require_usable()
         with context.store.in_use():
             resolved = resolve_source(context, wanted)
-            return [
-                _build(context, request, wanted, resolved, survey, workspace, phases, outputs[request.target])
-                for request, survey, workspace in zip(requests, surveys, workspaces, strict=True)
-            ]
+            results = []
+            for request, survey, space in zip(requests, surveys, workspaces, strict=True):
+                prefix = run_phases(context, request, wanted, resolved, survey, space, phases, outputs[request.target])
+                results.append(BuildResult(request.target.name, space.root, prefix))
+            return results
 
 
 def _parse_defines(defines: str | Iterable[str] | Mapping[str, str] | None) -> tuple[str, ...]:
@@ -197,15 +184,9 @@ def _dry_run(request: BuildRequest, wanted: SourceRequest, workspace: Workspace)
     return BuildResult(request.target.name, workspace.root, plan=plan)
 
 
-def _overlay(source: Source, wanted: SourceRequest, scratch: Path) -> "Overlay":
-    from ortsmith.builder.staging import Overlay
-
-    return Overlay(source, wanted.patches, scratch)
-
-
 def _export(context: Context, requests: list[BuildRequest], wanted: SourceRequest, folder: Path) -> None:
     with context.store.in_use(), context.store.scratch() as scratch:
-        listed = dependencies.parse(_overlay(resolve_source(context, wanted), wanted, scratch).deps_text)
+        listed = dependencies.parse(Overlay(resolve_source(context, wanted), wanted.patches, scratch).deps_text)
         needed = {dependency for request in requests for dependency in dependencies.expected(listed, request)}
         if requests[0].defines or not dependencies.takes_our_protoc(listed):  # then only configuring can tell
             needed = set(listed)
@@ -233,68 +214,3 @@ def _require_tools(request: BuildRequest) -> sdks.Survey:
     if survey.missing:
         raise RequestError(f"Building for {request.target} needs:" + "".join(f"\n  {item}" for item in survey.missing))
     return survey
-
-
-def _build(
-    context: Context,
-    request: BuildRequest,
-    wanted: SourceRequest,
-    source: Source,
-    survey: sdks.Survey,
-    workspace: Workspace,
-    phases: Phases,
-    output: Path | None,
-) -> BuildResult:
-    host, store = host_target(), context.store
-    assert host is not None
-    if workspace.root.is_relative_to(source.folder) and not workspace.root.is_relative_to(store.root):
-        raise RequestError(f"{workspace.root} is inside the source, which is never changed. Name another --build-dir.")
-    inputs = [source.input, *(Input("patch", "path", patch.name, sha256=file_hash(patch)) for patch in wanted.patches)]
-    if wanted.deps:
-        inputs.append(
-            Input("dependencies", "folder", wanted.deps.name, sha256=digest(tree_hashes(context, wanted.deps)))
-        )
-    specs = toolchain.specs(request, host)
-    variables = [os.environ.get(name) for name in _COMPILER_VARIABLES]
-    setup = key_of(host, specs, survey.found, survey.versions, variables, inputs[-1].sha256 if wanted.deps else "")
-    compiled = key_of(__version__, request._replace(static=False), source.version, [i.sha256 for i in inputs], setup)
-    key = key_of(compiled, request.static, phases.test, circumstances(request.target, request.providers))
-    if phases.from_store and (prefix := hand_over(context, key, output)):
-        return BuildResult(request.target.name, workspace.root, prefix)
-
-    from ortsmith.api.testing import seal_build
-    from ortsmith.builder.finish import finish
-    from ortsmith.builder.run import Build
-
-    with store.lock("build", workspace.root), store.scratch() as scratch:
-        if phases.from_store and (prefix := hand_over(context, key, output)):  # made while we waited
-            return BuildResult(request.target.name, workspace.root, prefix)
-        overlay = _overlay(source, wanted, scratch)
-        stamp = workspace.own / "compiled"
-        if phases.test and not phases.build and (phases.clean or not stamp.exists() or stamp.read_text() != compiled):
-            raise RequestError(f"There is no build of these inputs in {workspace.root} to test. Add --build.")
-        tools = Tools(toolchain.kind_of(request), host, context.conda.install(specs), survey.found)
-        toolchain.name_compilers(tools, request.target)
-        workspace.claim()
-        if phases.clean:
-            workspace.clean()
-        if phases.build or not phases.test:
-            stamp.unlink(missing_ok=True)
-        workspace.log.write_bytes(b"")
-        running = Build(context, request, tools, workspace, setup)
-        running.configure(overlay, wanted.deps)
-        if phases.build:
-            running.compile(phases.jobs)
-            stamp.write_text(compiled)
-        elif not phases.test:
-            return BuildResult(request.target.name, workspace.root)
-        if not wanted.deps:
-            listed = dependencies.expected(dependencies.parse(overlay.deps_text), request)
-            inputs += [
-                Input("dependency", "download", d.name, sha256=file_hash(workspace.root / "deps" / d.filename))
-                for d in listed
-            ]
-        contents = finish(running, source.version, inputs, scratch)
-        store.discard(store.path("prefixes", key))
-        store.ensure("prefixes", key, lambda into: seal_build(running, contents, into, phases.test, phases.vectors))
-        return BuildResult(request.target.name, workspace.root, hand_over(context, key, output))

@@ -131,7 +131,9 @@ def make_plan(
 def _gnu_style(plan: Plan, tools: Tools, workspace: Workspace) -> None:
     """ccache hands the compiler relative paths, so both spellings of the build folder are mapped away."""
     folders = {f"{workspace.root.as_posix()}/": "", "../": "", f"{tools.root.as_posix()}/": "tools/"}
-    plan.compile_flags += ["-w", "-Wno-psabi", *(f"-ffile-prefix-map={old}={new}" for old, new in folders.items())]
+    # Clang makes some warnings errors by default, which -w alone leaves on. GCC ignores the flag.
+    plan.compile_flags += ["-w", "-Wno-everything", "-Wno-psabi"]
+    plan.compile_flags += [f"-ffile-prefix-map={old}={new}" for old, new in folders.items()]
     if plan.generator == "Ninja":
         plan.defines["CMAKE_MAKE_PROGRAM"] = tools.program("ninja").as_posix()
     if plan.generator == "Ninja" and tools.host.system != "windows":

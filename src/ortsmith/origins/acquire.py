@@ -1,6 +1,5 @@
 """Turns a request into the contents of a prefix, from an origin or from a path."""
 
-import os
 import re
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,7 @@ from pathlib import Path
 from ortsmith.errors import FormatError, NotFoundError, RequestError, UnavailableError
 from ortsmith.model.manifest import Input
 from ortsmith.model.request import GetRequest
-from ortsmith.model.versions import OLDEST, Version
+from ortsmith.model.versions import OLDEST, Version, Wish
 from ortsmith.origins import supplements
 from ortsmith.origins.catalog import DIRECTML_REDIST, Package
 from ortsmith.origins.indexes import Indexes
@@ -18,7 +17,7 @@ from ortsmith.origins.selection import candidates, not_published
 from ortsmith.origins.unpack import copy_needed, download, is_needed, unpack
 from ortsmith.prefix.assemble import Contents
 from ortsmith.prefix.collect import C_API, Runtime, cuda_major, find_headers, find_licenses, find_runtimes, is_license
-from ortsmith.system.files import file_hash, remove
+from ortsmith.system.files import file_hash, remove, walk
 from ortsmith.system.process import run
 
 _DIRECTML = Version(1, 15, 4)
@@ -95,21 +94,27 @@ def _from_package(indexes: Indexes, request: GetRequest, package: Package, root:
     except FormatError:
         indexes.context.store.discard(archive)
         raise
-    runtime = _choose(request._replace(wish=request.wish._replace(version=None, exact=False)), root, package.filename)
+    runtime = _choose(request._replace(wish=Wish()), root, package.filename)
     found = runtime.identity.version
     if found and found[:2] != package.version[:2]:
         raise NotFoundError(f"{package.filename} holds version {found}, not {package.version}.")
     inputs = [recorded]
     for extra, pattern in _companions(indexes, request, package, runtime):
-        archive, recorded = download(indexes, extra, "companion")
-        folder = root.with_name(extra.filename)
-        remove(folder)
-        unpack(archive, folder, extra.filename, lambda name, p=pattern: bool(re.match(p, name)) or is_license(name))  # type: ignore[misc]
-        for path in sorted(folder.glob("*/**/*")):
-            if re.fullmatch(pattern, path.relative_to(folder).as_posix()):
-                runtime.companions.append(Path(shutil.copy(path, runtime.library.with_name(path.name))))
-        inputs.append(recorded)
+        inputs.append(_add_companion(indexes, extra, pattern, runtime, root.with_name(extra.filename)))
     return runtime, inputs
+
+
+def _add_companion(indexes: Indexes, package: Package, pattern: str, runtime: Runtime, folder: Path) -> Input:
+    """Its licences stay in `folder`."""
+    archive, recorded = download(indexes, package, "companion")
+    remove(folder)
+    unpack(archive, folder, package.filename, lambda name: bool(re.match(pattern, name)) or is_license(name))
+    found = sorted(name for name, _ in walk(folder) if re.fullmatch(pattern, name))
+    if not found:
+        raise NotFoundError(f"{package.filename} lacks the library that {runtime.library.name} needs from it.")
+    for path in (folder / name for name in found):
+        runtime.companions.append(Path(shutil.copy(path, runtime.library.with_name(path.name))))
+    return recorded
 
 
 def _companions(indexes: Indexes, request: GetRequest, package: Package, runtime: Runtime) -> list[tuple[Package, str]]:
@@ -163,9 +168,9 @@ def _complete(
     if C_API not in headers.files:
         raise _missing("headers", indexes, version)
     for extra in inputs[1:]:
-        for directory, _, names in os.walk(root.with_name(extra.name)):
-            for name in filter(is_license, names):
-                licenses.files[f"{extra.name.rpartition('.')[0]}-{name}"] = Path(directory, name)
+        for name, entry in sorted(walk(root.with_name(extra.name)), key=lambda pair: pair[0]):
+            if is_license(name):
+                licenses.files[f"{extra.name.rpartition('.')[0]}-{entry.name}"] = Path(entry.path)
     header_version = str(version) if C_API in own_headers else headers.inputs[0].version
     all_inputs = [*inputs, *headers.inputs, *licenses.inputs]
     return Contents(version, request.target, runtime, headers.files, header_version, licenses.files, all_inputs)

@@ -116,8 +116,8 @@ def find_licenses(root: Path, near: Path | None = None) -> dict[str, Path]:
             continue
         if b"Microsoft" in path.read_bytes():
             found = {LICENSE: path}
-            for other, entry in walk(path.parent, enter=lambda _, ours=home != path.parent: ours):  # type: ignore[misc]
-                if is_license(other) and entry.is_file():
-                    found.setdefault("-".join(other.split("/")[-2:]), Path(entry.path))
+            for other in sorted(path.parent.glob("*" if home == path.parent else "**/*")):  # all of a `licenses/`
+                if is_license(other.name) and other.is_file():
+                    found.setdefault("-".join(other.relative_to(path.parent).parts[-2:]), other)
             return found
     return {}

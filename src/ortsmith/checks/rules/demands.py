@@ -1,9 +1,10 @@
 """What an input has to meet, and what the rules share."""
 
+import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from ortsmith.checks.subject import Subject
+from ortsmith.checks.subject import Library, Subject
 from ortsmith.model.targets import Target
 
 
@@ -19,6 +20,13 @@ class Demands(NamedTuple):
 
 Faults = Iterator[tuple[str, str]]
 Rule = Callable[[Subject, Demands], Faults]
+
+
+def nearest(name: str, libraries: list[Library]) -> list[Library]:
+    """Those that share the most folders with the file `name`: an input may hold several packages."""
+    depths = [posixpath.commonprefix([name, library.name]).count("/") for library in libraries]
+    deepest = max(depths, default=0)
+    return [library for library, depth in zip(libraries, depths, strict=True) if depth == deepest]
 
 
 def some(names: Iterable[str], most: int = 6) -> str:

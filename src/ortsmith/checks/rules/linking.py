@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from ortsmith.checks.rules.demands import Demands, Faults, some
+from ortsmith.checks.rules.demands import Demands, Faults, nearest, some
 from ortsmith.checks.subject import Subject
 from ortsmith.prefix.collect import C_API, quoted_includes
 from ortsmith.prefix.identify import MAIN
@@ -137,12 +137,11 @@ def api_version(subject: Subject, demands: Demands) -> Faults:
     runtimes = [x for x in subject.libraries if x.identity.main and x.identity.product == "onnxruntime"]
     for name, text in subject.texts.items():
         match = re.search(r"^[ \t]*#[ \t]*define[ \t]+ORT_API_VERSION[ \t]+(\d{1,9})", text, re.MULTILINE)
-        if not match or not runtimes:
+        if not match:
             continue
-        depths = [posixpath.commonprefix([name, library.name]).count("/") for library in runtimes]
-        for library, depth in zip(runtimes, depths, strict=True):
+        for library in nearest(name, runtimes):
             version = library.identity.version
-            if depth == max(depths) and version and version.minor < int(match[1]):
+            if version and version.minor < int(match[1]):
                 yield (
                     name,
                     f"It asks for API version {match[1]}, and {library.name} is {version}, so GetApi returns null "

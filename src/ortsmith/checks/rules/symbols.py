@@ -1,10 +1,9 @@
 """Rules on the symbols that a binary defines and needs."""
 
-import posixpath
 import re
 
 from ortsmith.checks.facts import needed_versions
-from ortsmith.checks.rules.demands import Demands, Faults, some
+from ortsmith.checks.rules.demands import Demands, Faults, nearest, some
 from ortsmith.checks.subject import Library, Subject
 from ortsmith.model.providers import APPEND
 from ortsmith.model.versions import numbers
@@ -27,20 +26,14 @@ def symbol_version(subject: Subject, demands: Demands) -> Faults:
     for library in subject.libraries:
         for file, version in library.binary.needs_versions:
             providers = by_soname.get((file, library.binary.arch), [])
-            nearest = _nearest(library.name, providers)
-            if nearest and not any(version in other.binary.defines_versions for other in nearest):
-                has = some(nearest[0].binary.defines_versions) or "no version"
+            loaded = nearest(library.name, providers)
+            if loaded and not any(version in other.binary.defines_versions for other in loaded):
+                has = some(loaded[0].binary.defines_versions) or "no version"
                 yield (
                     library.name,
-                    f"It needs {version} of {file}, and {nearest[0].name} defines {has}, so it does not start. "
+                    f"It needs {version} of {file}, and {loaded[0].name} defines {has}, so it does not start. "
                     "Ship the very library that it was linked against, or link it again.",
                 )
-
-
-def _nearest(name: str, libraries: list[Library]) -> list[Library]:
-    depths = [posixpath.commonprefix([name, library.name]).count("/") for library in libraries]
-    deepest = max(depths, default=0)
-    return [library for library, depth in zip(libraries, depths, strict=True) if depth == deepest]
 
 
 def glibc_floor(subject: Subject, demands: Demands) -> Faults:
