@@ -197,6 +197,16 @@ def test_a_precompiled_header_that_does_not_fit_is_withdrawn():
     assert reported(build()) == CLEAN
 
 
+def test_a_library_left_empty_is_built_once_the_link_needs_it():
+    build()
+    assert not any("seldom_linked" in line for line in compiled())
+    edit("source/src/kernels/e_rest.cc", "return MINI_NUMBER;", "int Seldom(); return Seldom();")
+    assert reported(build()).startswith("1.21.0+42.35.129")
+    edit("source/src/seldom_linked.cc", "Seldom", "Renamed")
+    with pytest.raises(BuildError, match="undefined symbol: Seldom"):
+        build()
+
+
 def test_a_failure_shows_the_first_real_error_and_the_log(cli):
     edit("source/src/kernels/e_rest.cc", "return MINI_NUMBER;", "return misspelt;")
     error = cli("build", "--source", "source", "--deps", "deps", "--build-dir", "tree", "-o", "out", status=1).stderr

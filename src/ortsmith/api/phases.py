@@ -53,8 +53,10 @@ def run_phases(
         )
     specs = toolchain.specs(request, host)
     variables = [os.environ.get(name) for name in _COMPILER_VARIABLES]
-    setup = key_of(host, specs, survey.found, survey.versions, variables, inputs[-1].sha256 if wanted.deps else "")
-    compiled = key_of(__version__, request._replace(static=False), source.version, [i.sha256 for i in inputs], setup)
+    setup = key_of(
+        __version__, host, specs, survey.found, survey.versions, variables, inputs[-1].sha256 if wanted.deps else ""
+    )
+    compiled = key_of(request._replace(static=False), source.version, [i.sha256 for i in inputs], setup)
     key = key_of(compiled, request.static, phases.test, circumstances(request.target, request.providers))
     if phases.from_store and (prefix := hand_over(context, key, output)):
         return prefix

@@ -10,6 +10,7 @@ from pathlib import Path
 from ortsmith.builder import codemodel, deps, quirks, speedups
 from ortsmith.builder.codemodel import CMakeTarget
 from ortsmith.builder.plan import Plan, make_plan
+from ortsmith.builder.scan import Scanner
 from ortsmith.builder.sdks import APPLE_SDKS
 from ortsmith.builder.staging import Overlay
 from ortsmith.builder.toolchain import Tools, kind_of
@@ -47,7 +48,7 @@ def goals(request: BuildRequest, targets: dict[str, CMakeTarget]) -> list[str]:
 
 class Build:
     def __init__(self, context: Context, request: BuildRequest, tools: Tools, workspace: Workspace, setup: str) -> None:
-        """`setup` changes with the machine's tools and the folder of dependencies."""
+        """`setup` changes with ortsmith, the machine's tools and the folder of dependencies."""
         self.context, self.request, self.tools, self.workspace, self.setup = context, request, tools, workspace, setup
         self.plan: Plan
         self.env: dict[str, str] = {}
@@ -107,8 +108,10 @@ class Build:
             "compiler", key_of(request._replace(static=False), self.plan.version, self.setup)
         )
         misfits: speedups.Misfits = json.loads(memory.read_bytes()) if memory.exists() else {}
+        scanner = Scanner(workspace.tree / "ortsmith-scans")
+        built = codemodel.closure(targets, wanted) if self.plan.speedups else []
         while True:
-            plans = speedups.plan(codemodel.closure(targets, wanted), misfits) if self.plan.speedups else []
+            plans = speedups.plan(built, misfits, scanner, prune=wanted == ["onnxruntime"] and not request.static)
             for name, text in speedups.render(plans, workspace.own).items():
                 write_whole(workspace.own / name, text.encode())
             failures, outcome = self._compile_once([] if request.unit_tests else wanted, jobs, plans)
@@ -129,6 +132,7 @@ class Build:
             self.context.reporter.detail(
                 f"{len(blamed)} speed-ups do not fit this source: building those parts plainly"
             )
+        scanner.save()
         write_whole(memory, json.dumps(misfits).encode())  # only now is it known that the source was not at fault
 
     def unit_tests(self) -> None:

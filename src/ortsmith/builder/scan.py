@@ -7,7 +7,11 @@ itself. This is a lexer, not a parser: it errs toward keeping files apart.
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from ortsmith.system.files import write_whole
 
 _NOISE = re.compile(
     r"""R"([^\s()\\]{0,16})\(.*?\)\1"|//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""",
@@ -41,7 +45,24 @@ class Scan:
     """It changes the rules for whatever follows it."""
 
 
-@lru_cache(maxsize=4096)
+class Scanner:
+    """Keeps the scans in a file, by their sources' hashes, so that one edit costs one scan."""
+
+    def __init__(self, memory: Path) -> None:
+        self._memory = memory
+        self._scans = msgspec.msgpack.decode(memory.read_bytes(), type=dict[str, Scan]) if memory.exists() else {}
+        self._used: set[str] = set()
+
+    def scan(self, path: Path, digest: str) -> Scan:
+        if digest not in self._scans:
+            self._scans[digest] = scan(path.read_text("latin-1"))
+        self._used.add(digest)
+        return self._scans[digest]
+
+    def save(self) -> None:
+        write_whole(self._memory, msgspec.msgpack.encode({digest: self._scans[digest] for digest in self._used}))
+
+
 def scan(text: str) -> Scan:
     code = _NOISE.sub(" ", text.replace("\r\n", "\n"))
     macros: set[str] = set()

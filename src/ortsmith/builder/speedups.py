@@ -12,12 +12,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ortsmith.builder.codemodel import CMakeTarget
-from ortsmith.builder.scan import Scan, clash, scan
+from ortsmith.builder.scan import Scan, Scanner, clash
 from ortsmith.system.files import file_hash, key_of
 from ortsmith.system.text import cmake_call
 
-BATCH_FILES = 12
-BATCH_BYTES = 180_000
+BATCH_FILES = 8
+BATCH_BYTES = 140_000
 """With BATCH_FILES, bounds the time to rebuild one edited file and a compiler's memory."""
 
 _STD = ("algorithm", "functional", "map", "memory", "sstream", "string", "unordered_map", "vector")
@@ -58,6 +58,9 @@ RECIPES = {
 }
 
 
+_SELDOM_LINKED = re.compile(r"flatbuffers|absl_(cord|crc|flags)\w*")
+"""On the link line, and so far never used by it. They are left empty until a link lacks a symbol."""
+_ALL_NEEDED = "all libraries"
 # These files list every kernel or schema, before the files that define them.
 _REGISTRIES = frozenset(("BuildKernelCreateInfoFn", "RegisterOnnxOperatorSetSchema"))
 _OBJECT = re.compile(r"CMakeFiles/([^/]+)\.dir/(?:.*/)?([^/]+?)\.(?:o|obj|pch|gch)\b\s*$")
@@ -78,6 +81,7 @@ class TargetPlan:
     batches: list[Batch] = field(default_factory=list)
     plain: list[Path] = field(default_factory=list)
     """Sources that are compiled without the precompiled header."""
+    left_out: Sequence[Path] = ()
     keys: dict[Path, str] = field(default_factory=dict)
     """Of the sources that are compiled with it."""
 
@@ -86,17 +90,22 @@ Misfits = dict[str, int]
 """For a batch, the member before which to cut it; 0 dissolves it. For a file or a target, only the key counts."""
 
 
-def plan(targets: Iterable[CMakeTarget], misfits: Misfits) -> list[TargetPlan]:
+def plan(targets: Iterable[CMakeTarget], misfits: Misfits, scanner: Scanner, *, prune: bool) -> list[TargetPlan]:
+    """`prune` is safe only where a link reports every missing symbol."""
     plans = []
     for target in targets:
+        if prune and _ALL_NEEDED not in misfits and _SELDOM_LINKED.fullmatch(target.name):
+            plans.append(TargetPlan(target.name, (), cold=False, left_out=target.sources))
+            continue
         recipe = next((r for pattern, r in RECIPES.items() if fnmatchcase(target.name, pattern)), None)
         if recipe is None:
             continue
         planned = TargetPlan(target.name, () if target.name in misfits else recipe.headers, recipe.cold)
         planned.plain += target.special
         sources = [path for path in sorted(target.sources) if path.is_file()]
-        keys = {path: key_of(target.name, file_hash(path)) for path in sources}
-        scans = {path: scan(path.read_text("latin-1")) for path in sources if recipe.headers or len(sources) > 1}
+        hashes = {path: file_hash(path) for path in sources}
+        keys = {path: key_of(target.name, value) for path, value in hashes.items()}
+        scans = {path: scanner.scan(path, value) for path, value in hashes.items()}
         planned.plain += [path for path, found in scans.items() if found.configures_headers or keys[path] in misfits]
         planned.keys = {path: key for path, key in keys.items() if planned.headers and path not in planned.plain}
         sociable = {
@@ -140,6 +149,8 @@ def blame(plans: Sequence[TargetPlan], output_file: str, errors: str) -> Misfits
     batches = [batch for target in plans for batch in target.batches]
     match = _OBJECT.search(output_file)
     if match is None:  # a link, whose errors name the objects
+        if any(target.left_out for target in plans) and "undefined" in errors.lower():
+            return {_ALL_NEEDED: 1}
         return {batch.key: 0 for batch in batches if f"{batch.name}.o" in errors}
     for target in (target for target in plans if target.name == match[1]):
         if match[2].startswith("cmake_pch"):
@@ -173,6 +184,9 @@ def render(plans: Sequence[TargetPlan], folder: Path) -> dict[str, str]:
     """The files to write into `folder`, by name. `speedups.cmake` applies the others."""
     files, script = {}, ""
     for target in plans:
+        if target.left_out:
+            files[name := f"{target.name}.empty.cc"] = ""
+            script += cmake_call("ortsmith_batch", target.name, folder / name, *target.left_out)
         if target.cold:
             script += cmake_call("ortsmith_cold", target.name)
         if target.headers:
