@@ -18,7 +18,7 @@ class Cost(NamedTuple):
     wall: float
     cpu: float
     megabytes: float
-    """The peak of the largest process."""
+    """The peak of the largest process. Linux never reports less than this script's own."""
 
 
 def measure(command: Sequence[object], env: Mapping[str, object] = {}) -> Cost:

@@ -141,6 +141,8 @@ def test_cuda_libraries_are_shipped_and_never_linked(real):
     assert consume(prefix, pkg_config=False) == [f"1.23.2: {RESULT}"] * 3
     assert os.path.isfile("the app/bin/libonnxruntime_providers_cuda.so")
     assert "providers" not in sh("readelf", "-d", "the app/bin/from_c")
+    alone = ortsmith.check(library(prefix), providers="cuda", run=True)
+    assert [proof.status for proof in alone.proofs] == [proof.status for proof in prefix.manifest.proofs]
 
 
 def test_an_unverified_publisher_is_used_only_when_named(cli):

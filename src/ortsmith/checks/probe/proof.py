@@ -105,8 +105,8 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
     except (OrtError, ChildDiedError) as error:
         if "format model is not supported in this build" in str(error):
             return Proof(provider, "not run", "a minimal build reads only .ort models: name one with --model")
-        if provider != "cpu" and _NO_HARDWARE.search(str(error)):
-            return Proof(provider, "not run", f"this machine lacks its device or runtime: {str(error)[-200:]}")
+        if provider != "cpu" and (absent := _NO_HARDWARE.search(str(error))):
+            return Proof(provider, "not run", f"this machine lacks its device or runtime: {absent[0]}")
         if runner.emulated and _EMULATOR_FAULT.search(str(error)):
             return Proof(provider, "not run", f"the emulator or its system libraries fall short: {error}")
         if "fallback to CPU EP has been explicitly disabled" in str(error):

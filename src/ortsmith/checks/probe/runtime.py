@@ -166,4 +166,5 @@ class Runtime:
     def _raise_for(self, status: int) -> None:
         if status:
             message = self.remote.get_text(self.remote.call(self._api[_SLOTS["GetErrorMessage"]], status))
-            raise OrtError(" ".join(message.split()))
+            logged = self.remote.last_words() if "Failed to load shared library" in message else ""  # says which
+            raise OrtError(" ".join(f"{message} {logged}".split()))
