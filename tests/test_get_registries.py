@@ -152,6 +152,12 @@ def test_an_unverified_publisher_is_used_only_when_named(cli):
     assert "migraphx: not run" in done.stderr
 
 
+def test_a_providers_own_libraries_get_their_loaders_names(real):
+    manifest = real("1.24.1", providers="openvino", origin="pypi").manifest
+    assert manifest.links["lib/libtbbmalloc.so.2"] == "libtbbmalloc.so"
+    assert "openvino" in manifest.providers
+
+
 def test_what_is_not_published_gets_the_reason_and_the_nearest(cli):
     error = cli("get", "1.26.0", "-t", "osx-x86_64", status=3).stderr
     for expected in (

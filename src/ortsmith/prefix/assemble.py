@@ -12,6 +12,7 @@ from ortsmith.model.versions import Version
 from ortsmith.prefix.collect import Runtime, cuda_major
 from ortsmith.prefix.consumers import Linkage, consumer_files
 from ortsmith.prefix.delivery import survey
+from ortsmith.system.binary import read_binary
 from ortsmith.system.binary.implib import import_library
 from ortsmith.system.files import link_or_copy
 
@@ -51,11 +52,7 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
     runtime.library.rename(place(library)).chmod(0o644 if static else 0o755)
     for alias in aliases:
         link_or_copy(place(f"lib/{alias}"), name)
-    for companion in sorted(runtime.companions, key=lambda path: not path.is_symlink()):
-        if companion.is_symlink():  # first, while the file that it names is still there
-            shutil.copy(companion, place(f"{shipped}/{companion.name}"))
-        else:
-            companion.rename(place(f"{shipped}/{companion.name}"))
+    companions = [f"{shipped}/{file}" for file in _move_companions(runtime.companions, prefix / shipped)]
     for symbols in contents.symbols:
         symbols.rename(place(f"symbols/{symbols.name}"))
     if windows and not static:
@@ -71,7 +68,6 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
         shutil.copyfile(path, place(f"licenses/{title}"))
 
     loader_name = name if windows else posixpath.basename(runtime.binary.soname) or name
-    companions = [f"{shipped}/{path.name}" for path in runtime.companions]
     linkage = Linkage(
         version=contents.version,
         target=target,
@@ -97,6 +93,23 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
         files=files,
         links=links,
     )
+
+
+def _move_companions(companions: Sequence[Path], folder: Path) -> list[str]:
+    """Gives their names, with each name that the loader looks for and a wheel, having no links, left out."""
+    names = [path.name for path in companions]
+    for path in sorted(companions, key=lambda path: not path.is_symlink()):
+        folder.mkdir(exist_ok=True)
+        if path.is_symlink():  # first, while the file that it names is still there
+            shutil.copy(path, folder / path.name)
+        else:
+            path.rename(folder / path.name)
+        binary = read_binary(folder / path.name)[0]
+        soname = posixpath.basename(binary.soname)
+        if binary.format != "pe" and soname.startswith(path.name.partition(".")[0]) and soname not in names:
+            link_or_copy(folder / soname, path.name)
+            names.append(soname)
+    return names
 
 
 def _names(contents: Contents) -> list[str]:

@@ -211,7 +211,8 @@ def _system_trust() -> ssl.SSLContext:
         return ssl.create_default_context()
     import truststore
 
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return context
 
 
 class _CutError(UnavailableError):
