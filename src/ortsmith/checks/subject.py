@@ -23,7 +23,7 @@ from ortsmith.system.files import walk
 MAX_NESTING = 5
 MAX_TEXT = 16 << 20
 _NEVER_READ = (".class", ".dex", ".py", ".pyc", ".js", ".map", ".ts", ".md", ".png", ".onnx", ".yml", ".pdb")
-_TEXT = (".h", ".hpp", ".inc", ".cmake", ".pc")
+_TEXT = re.compile(r".*(onnxruntime|ort_genai|_provider_factory).*\.(h|hpp|inc|cmake|pc)")
 _LIBRARY = re.compile(r".*\.(so[.\d]*|dylib|dll|a)")
 _FOR_A_LOADER = re.compile(r"\.(whl|jar|nupkg)/|(^|/)onnxruntime/capi/", re.IGNORECASE)
 
@@ -66,7 +66,7 @@ class Subject:
     links: dict[str, str] = field(default_factory=dict)
     libraries: list[Library] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
-    """Headers, CMake files and pkg-config files."""
+    """The runtime's own headers, CMake files and pkg-config files."""
     plists: dict[str, bytes] = field(default_factory=dict)
     prefixes: list[Prefix] = field(default_factory=list)
     apk_offsets: dict[str, int] = field(default_factory=dict)
@@ -186,7 +186,7 @@ class _Reader:
     def file(self, path: Path, name: str, siblings: list[str], depth: int) -> None:
         subject, lower = self.subject, path.name.lower()
         try:
-            if lower.endswith(_TEXT) or lower == "info.plist":
+            if _TEXT.fullmatch(lower) or lower == "info.plist":
                 with path.open("rb") as file:
                     self.text(name, file.read(MAX_TEXT))
             elif path.name == manifests.NAME:
