@@ -97,6 +97,11 @@ def test_soname_missing(native, target, file, soname):
     twins("soname-missing", write("bad.tgz", tarred(tree("bad"))), write("good.tgz", tarred(tree("good"))))
 
 
+def test_a_plugin_opened_by_its_path_needs_no_soname(native):
+    native.shared("app/plugin.so", code="", soname="plugin.so.0")
+    assert findings("app") == []
+
+
 def test_linking_rules_spare_a_wheel_jar_nupkg_and_lone_file(native):
     lone = native.shared("bad/libonnxruntime.so.1.23.2", soname="libonnxruntime.so.1")
     write("bad/onnxruntime_cxx_api.h", '#include "absent.h"')

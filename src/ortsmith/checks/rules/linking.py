@@ -119,7 +119,8 @@ def soname_missing(subject: Subject, demands: Demands) -> Faults:
     linked = [library for library in subject.libraries if subject.is_linked_against(library.name)]
     for library in linked:
         soname = posixpath.basename(library.binary.soname)
-        ours = library.identity.main or soname.partition(".")[0] == library.path.name.partition(".")[0]
+        stem = library.path.name.partition(".")[0]  # -l finds only `lib*`: any other is a plugin, opened by its path
+        ours = library.identity.main or (stem.startswith("lib") and soname.partition(".")[0] == stem)
         if library.binary.format == "pe":
             lacking = library.identity.main and soname.lower() not in present
         else:
