@@ -96,7 +96,7 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
 
 
 def _move_companions(companions: Sequence[Path], folder: Path) -> list[str]:
-    """Gives their names, with each name that the loader looks for and a wheel, having no links, left out."""
+    """Adds the loader's names as links, which a wheel cannot hold. Gives every name."""
     names = [path.name for path in companions]
     for path in sorted(companions, key=lambda path: not path.is_symlink()):
         folder.mkdir(exist_ok=True)
