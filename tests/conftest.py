@@ -1,4 +1,6 @@
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +14,9 @@ from ortsmith.model.request import BuildRequest
 from ortsmith.model.targets import TARGETS
 from ortsmith.prefix.context import Context
 from support.native import Native
+from support.packages import library, license_of, tree, zipped
 from support.server import Server
-from support.tools import lacking, need, sh
+from support.tools import FIXTURES, lacking, need, sh, write
 
 REACHABLE = "pypi,maven,npm,conda"
 
@@ -26,6 +29,7 @@ def shared_cache(tmp_path_factory):
         patch.setenv("ORTSMITH_CACHE", str(cache))
         patch.setenv("ORTSMITH_ORIGINS", REACHABLE)
         patch.setenv("ORT_DISABLE_TELEMETRY", "1")
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         for name in ("NUGET", "GITHUB", "SOURCE", "DEPS"):
             patch.setenv(f"ORTSMITH_{name}_URL", (cache / "unset").as_uri())
         yield cache
@@ -130,3 +134,22 @@ def node_vectors():
     if not folder.is_dir():
         lacking("libonnx-testdata")
     return folder
+
+
+@pytest.fixture
+def mini(real, server, monkeypatch, tmp_path):
+    """The source in `source`, its dependencies in `deps`, and the same as zips on the server."""
+    runtime = real("1.16.3")
+    monkeypatch.setenv("MINI_REAL_RUNTIME", str(library(runtime)))
+    monkeypatch.delenv("ORTSMITH_DEPS_URL")
+    shutil.copytree(FIXTURES / "mini", "source")
+    shutil.copytree(FIXTURES / "mini-deps", "deps")
+    shutil.copytree(
+        runtime.path / "include", "source/include/onnxruntime/core/session", ignore=lambda *_: ["onnxruntime"]
+    )
+    shutil.copy(license_of(runtime), "source")
+    rows = ""
+    for name in ("protobuf", "mimalloc"):
+        data = zipped({**tree(f"deps/{name}", "top/"), "top/unique": str(tmp_path)})
+        rows += f"{name};{server.add(f'/{name}.zip', data)};{hashlib.sha1(data).hexdigest()}\n"
+    write("source/cmake/deps.txt", rows)

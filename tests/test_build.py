@@ -16,31 +16,12 @@ import ortsmith
 from ortsmith import BuildError, RequestError, UnavailableError
 from ortsmith.builder import quirks
 from support.consumers import RESULT, consume
-from support.packages import library, license_of, tarred, tree, zipped
-from support.tools import FIXTURES, contents, need, sh, write
+from support.packages import library, tarred, tree, zipped
+from support.tools import contents, need, sh, write
 
-pytestmark = pytest.mark.registry
+pytestmark = [pytest.mark.registry, pytest.mark.usefixtures("mini")]
 CLEAN = "1.21.0+42.35.120.source/src/kernels/e_rest.cc"
 """The patched dependency's answer, the right overload's, the sum of the rest, and a path free of the build folder."""
-
-
-@pytest.fixture(autouse=True)
-def mini(real, server, monkeypatch, tmp_path):
-    """The source in `source`, its dependencies in `deps`, and the same as zips on the server."""
-    runtime = real("1.16.3")
-    monkeypatch.setenv("MINI_REAL_RUNTIME", str(library(runtime)))
-    monkeypatch.delenv("ORTSMITH_DEPS_URL")
-    shutil.copytree(FIXTURES / "mini", "source")
-    shutil.copytree(FIXTURES / "mini-deps", "deps")
-    shutil.copytree(
-        runtime.path / "include", "source/include/onnxruntime/core/session", ignore=lambda *_: ["onnxruntime"]
-    )
-    shutil.copy(license_of(runtime), "source")
-    rows = ""
-    for name in ("protobuf", "mimalloc"):
-        data = zipped({**tree(f"deps/{name}", "top/"), "top/unique": str(tmp_path)})
-        rows += f"{name};{server.add(f'/{name}.zip', data)};{hashlib.sha1(data).hexdigest()}\n"
-    write("source/cmake/deps.txt", rows)
 
 
 def build(output="out", **options):

@@ -1,4 +1,4 @@
-"""Gets, builds and checks ONNX Runtime for any target.
+"""Gets, builds, checks and packs ONNX Runtime and ONNX Runtime GenAI for any target.
 
 Each name loads on first use, so that `import ortsmith` costs nothing.
 """
@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from ortsmith.api.building import BuildResult, build
     from ortsmith.api.checking import Report, check
     from ortsmith.api.getting import get
+    from ortsmith.api.packing import Packed, pack
     from ortsmith.api.results import Prefix
     from ortsmith.model.manifest import Finding, Manifest, Proof
     from ortsmith.system.report import Reporter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BuildError",
     "BuildResult",
@@ -24,6 +25,7 @@ __all__ = [
     "Finding",
     "Manifest",
     "OrtsmithError",
+    "Packed",
     "Prefix",
     "Proof",
     "Report",
@@ -33,11 +35,13 @@ __all__ = [
     "build",
     "check",
     "get",
+    "pack",
 ]
 _HOMES = {
     "api.building": ("BuildResult", "build"),
     "api.checking": ("Report", "check"),
     "api.getting": ("get",),
+    "api.packing": ("Packed", "pack"),
     "api.results": ("Prefix",),
     "model.manifest": ("Finding", "Manifest", "Proof"),
     "system.report": ("Reporter",),

@@ -8,6 +8,10 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import ortsmith
+from support.native import ENTRY
+from support.tools import write
+
 
 class Link(str):
     """A member that is a symbolic link."""
@@ -111,3 +115,17 @@ def serve_github(server, number, assets, digests=True):
     server.add(f"/repo/releases/tags/v{number}", {"assets": listed})
     server.add("/repo/releases", [{"assets": listed}])
     return f"{server.url}/repo"
+
+
+def small_prefix(native, runtime, target, static=False, output=None):
+    """A prefix of a small library that Clang built for the target, with the real headers and licence of `runtime`."""
+    folder = Path(f"small-{target}-{static}")
+    code = ENTRY.replace("1.23.2", runtime.manifest.version)
+    if static:
+        native.static(folder / "libonnxruntime.a", native.object(target, code))
+    else:
+        apple = target.startswith(("osx", "ios"))
+        native.shared(folder / f"libonnxruntime.{'dylib' if apple else 'so'}", target, code)
+    for name, path in {**headers(runtime, "include"), "LICENSE": license_of(runtime)}.items():
+        write(folder / name, path.read_bytes())
+    return ortsmith.get(targets=target, from_path=folder, output=output or f"{folder}-prefix")[0]

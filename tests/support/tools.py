@@ -2,7 +2,11 @@
 
 import os
 import shutil
+import signal
+import socket
 import subprocess
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -37,3 +41,29 @@ def write(path, data):
 
 def contents(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        return listening.getsockname()[1]
+
+
+@contextmanager
+def serving(port, *command, env=None):
+    """A server on loopback, from when it listens until the block ends."""
+    need(str(command[0]))
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    child = subprocess.Popen(
+        list(map(str, command)), env={**os.environ, **(env or {})}, start_new_session=True, **quiet
+    )
+    try:
+        for _ in range(1200):
+            assert child.poll() is None, f"{command[0]} ended"
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.05)
+        yield child
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()

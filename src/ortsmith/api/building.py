@@ -195,13 +195,9 @@ def _export(context: Context, requests: list[BuildRequest], wanted: SourceReques
 
 
 def _vector_folder(path: StrPath) -> Path:
-    from importlib.util import find_spec
-
     folder = existing("--test-vectors", path, folder=True)
     if not any(folder.glob("**/model.onnx")):
         raise RequestError(f"{folder} holds no test case. Name a folder such as onnx/backend/test/data/node.")
-    if not find_spec("onnx"):
-        raise RequestError("--test-vectors needs the onnx package. Install ortsmith with its `vectors` extra.")
     return folder
 
 

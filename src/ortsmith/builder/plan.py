@@ -10,10 +10,9 @@ from ortsmith.builder.toolchain import Tools
 from ortsmith.builder.workspace import Workspace
 from ortsmith.errors import RequestError
 from ortsmith.model.request import BuildRequest
-from ortsmith.model.targets import ANDROID_ABIS, APPLE
+from ortsmith.model.targets import ANDROID_ABIS, APPLE, DEFAULT_ANDROID_API
 from ortsmith.model.versions import Version
 
-DEFAULT_ANDROID_API = 24
 DEFAULT_APPLE_MIN = {"macos": "13.4", "ios": "16.0", "ios-sim": "16.0"}
 DEFAULT_CUDA_ARCHS = ("75-real", "80-real", "86-real", "89-real", "90")
 """Turing to Hopper, which CUDA 11.8 to 13 all know; 90 also carries PTX for what comes later."""

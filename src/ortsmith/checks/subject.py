@@ -117,6 +117,10 @@ def read_subject(path: Path, scratch: Path, name: str = "", known: Manifest | No
     else:
         what = "is not a library or an archive that ortsmith knows" if head else "is empty"
         raise FormatError(f"{path} {what}. Name a prefix, folder, library or archive.")
+    for prefix in (prefix for prefix in subject.prefixes if prefix.manifest.target.startswith("android")):
+        for library in subject.libraries:  # an archive of ELF objects does not say which system it is for
+            if library.name.startswith(f"{prefix.name}/") and not library.binary.system:
+                library.system = "android"
     subject.size = subject.size if stat.S_ISDIR(mode) else path.stat().st_size
     if not subject.libraries and not subject.prefixes:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in list(subject.unreadable.items())[:5])

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ortsmith import __version__
-from ortsmith.cli import build, options, render
+from ortsmith.cli import build, options, pack, render
 from ortsmith.cli.progress import Console
 from ortsmith.errors import OrtsmithError
 from ortsmith.system.text import megabytes, printable, redact
@@ -17,10 +17,11 @@ from ortsmith.system.text import megabytes, printable, redact
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="ortsmith")
 def cli() -> None:
-    """Gets, builds and checks ONNX Runtime for any target."""
+    """Gets, builds, checks and packs ONNX Runtime and ONNX Runtime GenAI for any target."""
 
 
-cli.add_command(build.command)
+for command in (build.command, pack.pack, pack.recipe):
+    cli.add_command(command)
 
 
 @cli.command()

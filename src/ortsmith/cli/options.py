@@ -1,19 +1,62 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
+from importlib import import_module
+
 import click
 
+PATH = click.Path(readable=False)
+"""Only for the shell's completion: the library checks each path, and words its own errors."""
+
+
+def completing(module: str, table: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Completes the names in one of the model's tables."""
+
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        return [name for name in getattr(import_module(f"ortsmith.model.{module}"), table) if name.startswith(typed)]
+
+    return complete
+
+
 version = click.argument("version", required=False)
-targets = click.option("-t", "--target", "targets", multiple=True, metavar="NAME", help="A target. Repeatable.")
+targets = click.option(
+    "-t",
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=completing("targets", "TARGETS"),
+    help="A target. Repeatable.",
+)
 providers = click.option(
-    "-p", "--provider", "providers", multiple=True, metavar="NAME", help="An execution provider. Repeatable."
+    "-p",
+    "--provider",
+    "providers",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=completing("providers", "PROVIDERS"),
+    help="An execution provider. Repeatable.",
+)
+product = click.option(
+    "--product",
+    default="onnxruntime",
+    metavar="onnxruntime|genai",
+    shell_complete=completing("products", "PRODUCTS"),
+    help="ONNX Runtime, or GenAI with it.",
 )
 output = click.option(
     "-o",
     "--output",
     metavar="DIR",
+    type=PATH,
     help="The prefix, or with several targets a folder for them. [default: ./onnxruntime-VERSION-TARGET]",
 )
-origin = click.option("--origin", metavar="NAME", help="Only this origin: pypi, maven, npm, nuget, github or conda.")
+origin = click.option(
+    "--origin",
+    metavar="NAME",
+    shell_complete=completing("settings", "ORIGINS"),
+    help="Only this origin: pypi, maven, npm, nuget, github or conda.",
+)
 offline = click.option("--offline", is_flag=True, help="Use only the cache.")
 # Shared options, for the commands on which they change nothing.
 offline_anyway = click.option("--offline", is_flag=True, hidden=True, expose_value=False)

@@ -37,6 +37,14 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """The hash of each member, where only a part of the package was read."""
 
 
+class Paired(msgspec.Struct, frozen=True):
+    """The ONNX Runtime in a GenAI prefix."""
+
+    version: str
+    library: str
+    headers: str
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     product: str = "onnxruntime"
@@ -48,6 +56,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The main library's path in the prefix."""
     headers: str
     """The version of the headers, which is never newer than the library."""
+    runtime: Paired | None = None
     inputs: tuple[Input, ...]
     build: dict[str, str] = {}
     """The options and tools of a source build."""

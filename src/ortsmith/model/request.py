@@ -8,6 +8,7 @@ from ortsmith.model.targets import Target
 from ortsmith.model.versions import Wish
 
 CONFIGS = ("Release", "RelWithDebInfo", "MinSizeRel", "Debug")
+FORMATS = ("tgz", "zip", "conan", "xcframework", "aar", "sbom")
 
 
 class GetRequest(NamedTuple):

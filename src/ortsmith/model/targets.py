@@ -42,6 +42,7 @@ TARGETS = {
         Target("ios-sim-x86_64", "ios-sim", "x64", "x86_64-apple-ios"),
     )
 }
+DEFAULT_ANDROID_API = 24
 ANDROID_ABIS = {"arm64": "arm64-v8a", "x64": "x86_64", "arm": "armeabi-v7a", "x86": "x86"}
 
 _SYSTEM_WORDS = {

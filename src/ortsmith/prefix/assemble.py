@@ -10,7 +10,7 @@ from ortsmith.model.manifest import Input, Manifest
 from ortsmith.model.targets import APPLE, Target
 from ortsmith.model.versions import Version
 from ortsmith.prefix.collect import Runtime, cuda_major
-from ortsmith.prefix.consumers import Linkage, consumer_files
+from ortsmith.prefix.consumers import Linkage, consumer_files, usual_system_libraries
 from ortsmith.prefix.delivery import survey
 from ortsmith.system.binary import read_binary
 from ortsmith.system.binary.implib import import_library
@@ -75,7 +75,8 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
         library=library,
         soname=runtime.binary.soname,
         runtime_files=[*([] if static else [f"{shipped}/{loader_name}"]), *companions],
-        system_libraries=contents.system_libraries or (_usual_system_libraries(contents) if static else ()),
+        system_libraries=contents.system_libraries
+        or (usual_system_libraries(target, runtime.identity.providers) if static else ()),
         cxx_runtime=[path for path in companions if path == "lib/libstdc++.so.6"],
     )
     for path_name, text in consumer_files(linkage).items():
@@ -133,15 +134,3 @@ def _other_include_folders(header: str) -> list[str]:
         return []
     provider, is_factory, _ = header.partition("_provider_factory")
     return ["onnxruntime", f"onnxruntime/core/providers/{provider}" if is_factory else "onnxruntime/core/session"]
-
-
-def _usual_system_libraries(contents: Contents) -> list[str]:
-    """For a publisher's static library, whose link line we never saw."""
-    if contents.target.system in APPLE:
-        coreml = ["-Wl,-weak_framework,CoreML"] if "coreml" in contents.runtime.identity.providers else []
-        return ["-lc++", "-liconv", "-Wl,-framework,Foundation", *coreml]
-    return {
-        "linux": ["-lstdc++", "-lm", "-ldl", "-lpthread"],
-        "android": ["-lc++_static", "-lc++abi", "-lm", "-ldl", "-llog"],
-        "windows": ["-ladvapi32", "-ldbghelp"],
-    }[contents.target.system]

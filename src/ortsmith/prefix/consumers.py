@@ -1,5 +1,6 @@
 """Writes the files that CMake and pkg-config read. Every path in them is relative to the file itself."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +43,26 @@ def consumer_files(linkage: Linkage) -> dict[str, str]:
         "lib/pkgconfig/onnxruntime.pc": pkg_config,
         "lib/pkgconfig/libonnxruntime.pc": pkg_config,
     }
+
+
+def link_flags(pkg_config: str) -> list[str]:
+    """The system libraries in a pkg-config file."""
+    listed = re.search(r"^Libs:.*", pkg_config, re.MULTILINE)
+    return re.findall(
+        r"(?<!\S)(?:-l(?!onnxruntime)[\w+-]+|-pthread|-Wl,-\w*framework,\w+)", listed[0] if listed else ""
+    )
+
+
+def usual_system_libraries(target: Target, providers: Sequence[str]) -> list[str]:
+    """For a publisher's static library, whose link line we never saw."""
+    if target.system in APPLE:
+        coreml = ["-Wl,-weak_framework,CoreML"] if "coreml" in providers else []
+        return ["-lc++", "-liconv", "-Wl,-framework,Foundation", *coreml]
+    return {
+        "linux": ["-lstdc++", "-lm", "-ldl", "-lpthread"],
+        "android": ["-lc++_static", "-lc++abi", "-lm", "-ldl", "-llog"],
+        "windows": ["-ladvapi32", "-ldbghelp"],
+    }[target.system]
 
 
 def _mingw_defines(linkage: Linkage) -> tuple[str, ...]:

@@ -1,7 +1,9 @@
 """Copies a prefix from the store to the user, whole or not at all, and never over anything of theirs."""
 
 import os
+import posixpath
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +37,16 @@ def survey(prefix: Path) -> tuple[dict[str, str], dict[str, str]]:
         elif name != manifests.NAME:
             files[name] = file_hash(entry.path) if entry.is_file() else ""
     return files, links
+
+
+def changes(manifest: Manifest, files: dict[str, str], links: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Each listed file that is not as the manifest says, and how. A link may have become a copy, as in a zip."""
+    found = files | links
+    for name, expected in (manifest.files | manifest.links).items():
+        original = posixpath.join(posixpath.dirname(name), expected)
+        copied = name in manifest.links and found.get(name) == manifest.files.get(original, "")
+        if found.get(name) != expected and not copied:
+            yield name, "differs from its hash in" if name in found else "is missing, though listed in"
 
 
 def whole_manifest(prefix: Path) -> Manifest | None:

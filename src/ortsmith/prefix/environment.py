@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ortsmith.model.manifest import Manifest
-from ortsmith.model.targets import TARGETS
-
-_LOADER = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "windows": "PATH"}
+from ortsmith.system.host import loader_variable
 
 
 def variables(prefix: Path, manifest: Manifest, host: str, current: Mapping[str, str]) -> dict[str, str]:
@@ -28,5 +26,5 @@ def variables(prefix: Path, manifest: Manifest, host: str, current: Mapping[str,
     if library.suffix not in (".a", ".lib"):
         values |= {"ORT_DYLIB_PATH": str(library), "ORT_PREFER_DYNAMIC_LINK": "1"}
         if manifest.target == host:
-            values |= first(_LOADER[TARGETS[host].system], library.parent)
+            values |= first(loader_variable(), library.parent)
     return values

@@ -59,11 +59,14 @@ def loadable(pattern: str) -> list[tuple[Path, str]]:
     return list(found.items())
 
 
+def loader_variable() -> str:
+    return {"windows": "PATH", "macos": "DYLD_LIBRARY_PATH"}.get(system(), "LD_LIBRARY_PATH")
+
+
 def loader_state() -> object:
     """Changes when a library is installed, or the search path is edited."""
     cache = Path("/etc/ld.so.cache")
-    variable = {"windows": "PATH", "macos": "DYLD_LIBRARY_PATH"}.get(system(), "LD_LIBRARY_PATH")
-    return os.environ.get(variable), cache.exists() and cache.stat().st_mtime_ns
+    return os.environ.get(loader_variable()), cache.exists() and cache.stat().st_mtime_ns
 
 
 def _search() -> Iterator[tuple[Path, str]]:

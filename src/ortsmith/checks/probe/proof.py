@@ -13,7 +13,8 @@ from ortsmith.checks.probe.runtime import OrtError, Runtime
 from ortsmith.checks.rules.binaries import missing_gpu_libraries
 from ortsmith.checks.subject import Library, Subject
 from ortsmith.model.manifest import Finding, Proof
-from ortsmith.model.targets import APPLE, describe, find_target
+from ortsmith.model.targets import describe, find_target
+from ortsmith.prefix.consumers import link_flags, usual_system_libraries
 from ortsmith.system.store import Store
 
 _NO_HARDWARE = re.compile(
@@ -48,11 +49,8 @@ def runner_for(subject: Subject, library: Library, trial: Trial) -> Runner:
         raise CannotRunError(f"this machine cannot run code for {describe(library.system, library.binary.arch)}")
     static = []
     if library.binary.kind == "static":
-        listed = re.search(r"^Libs:.*", subject.texts.get(f"{library.folder}/pkgconfig/onnxruntime.pc", ""), re.M)
-        usual = "-lc++ -liconv -Wl,-framework,Foundation" if target.system in APPLE else "-lstdc++ -lm -ldl -lpthread"
-        flags = re.findall(
-            r"(?<!\S)(?:-l(?!onnxruntime)[\w+-]+|-pthread|-Wl,-\w*framework,\w+)", listed[0] if listed else usual
-        )
+        flags = link_flags(subject.texts.get(f"{library.folder}/pkgconfig/onnxruntime.pc", ""))
+        flags = flags or usual_system_libraries(target, library.identity.providers)
         not_pic = any(prefix.manifest.build.get("pic") == "False" for prefix in subject.prefixes)
         static = [str(library.path), *flags, *(["-no-pie"] if not_pic else [])]
     return find_runner(target, trial.store, trial.scratch, static=static, compiler=trial.compiler)

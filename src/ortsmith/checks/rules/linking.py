@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ortsmith.checks.rules.demands import Demands, Faults, nearest, some
 from ortsmith.checks.subject import Subject
 from ortsmith.prefix.collect import C_API, quoted_includes
+from ortsmith.prefix.delivery import changes
 from ortsmith.prefix.identify import MAIN
 
 _OUR_HEADER = re.compile(r"(\w*onnxruntime\w*|ort_genai\w*|(cpu|dml|coreml|nnapi)_provider_factory)\.(h|hpp|inc)")
@@ -16,17 +17,11 @@ _CMAKE_PATH = re.compile(r'\b(IMPORTED_LOCATION\w*|IMPORTED_IMPLIB\w*|INTERFACE_
 
 def manifest(subject: Subject, demands: Demands) -> Faults:
     for prefix in subject.prefixes:
-        found = prefix.files | prefix.links
-        for name, expected in (prefix.manifest.files | prefix.manifest.links).items():
-            copied = name in prefix.manifest.links and found.get(name) == prefix.manifest.files.get(
-                posixpath.join(posixpath.dirname(name), expected), ""
+        for name, state in changes(prefix.manifest, prefix.files, prefix.links):
+            yield (
+                f"{prefix.name}/{name}",
+                f"It {state} the manifest, so the prefix is not the one that was proven. Make the prefix again.",
             )
-            if found.get(name) != expected and not copied:
-                state = "differs from its hash in" if name in found else "is missing, though listed in"
-                yield (
-                    f"{prefix.name}/{name}",
-                    f"It {state} the manifest, so the prefix is not the one that was proven. Make the prefix again.",
-                )
 
 
 def cmake_path(subject: Subject, demands: Demands) -> Faults:

@@ -1,0 +1,103 @@
+"""`pack`: prefixes as the packages that other tools take."""
+
+import os
+import re
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ortsmith.api.arguments import StrPath, existing, explained, many, split
+from ortsmith.config import load_settings
+from ortsmith.errors import RequestError
+from ortsmith.formats.base import Artifact, Options, Source, require_alike, text_artifact
+from ortsmith.model.names import lookup
+from ortsmith.model.products import GENAI
+from ortsmith.model.request import FORMATS
+from ortsmith.prefix.delivery import changes, read_manifest, survey
+from ortsmith.prefix.shelf import shelve
+from ortsmith.system.report import Reporter
+from ortsmith.system.store import Store
+
+
+class Packed(msgspec.Struct, frozen=True):
+    path: Path
+    format: str
+    sha256: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def pack(
+    prefixes: StrPath | Iterable[StrPath],
+    formats: str | Iterable[str] = "tgz",
+    *,
+    output: StrPath | None = None,
+    layout: str = "prefix",
+    name: str | None = None,
+    url: str | None = None,
+    group: str = "ortsmith",
+    reporter: Reporter | None = None,
+) -> list[Packed]:
+    """Every file that was written. The arguments are the options of `ortsmith pack`."""
+    known = {name: name for name in FORMATS} | {"tar.gz": "tgz", "cyclonedx": "sbom"}
+    chosen = list(dict.fromkeys(lookup("format", typed, known) for typed in split(formats)))
+    release = lookup("layout", layout, {"prefix": "prefix", "release": "release"}) == "release"
+    paths: list[StrPath] = many(prefixes)
+    if not paths or not chosen:
+        raise RequestError("There is nothing to pack. Name a prefix, and a format with -f.")
+    for option, value in (("--name", name), ("--group", group)):
+        if value is not None and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", value, re.ASCII):
+            raise RequestError(f"{option} takes letters, digits, dots, hyphens and underscores, not {value!r}.")
+    if url is not None and (not url.startswith("https://") or "@" in urlsplit(url).netloc):
+        raise RequestError("--url goes into Package.swift, which takes an https address with no credentials.")
+
+    with explained():
+        folders = dict.fromkeys(found.resolve() for path in paths for found in _prefixes_in(path))
+        sources = [_read(folder, reporter or Reporter()) for folder in folders]
+        require_alike(sources, lambda source: source.manifest.product, "product")
+        require_alike(sources, lambda source: source.manifest.version, "version")
+        folder = Path(os.path.realpath(os.path.expanduser(output or ".")))
+        for source in (source for source in sources if folder.is_relative_to(source.path)):
+            raise RequestError(f"{folder} is inside the prefix {source.path}. Name another folder with -o.")
+        planned = {kind: _artifacts(kind, sources, Options(release, name, url, group)) for kind in chosen}
+        packed = []
+        with shelve(folder, Store(load_settings().cache)) as shelf:
+            for kind, waiting in planned.items():
+                while waiting:
+                    artifact = waiting.pop(0)
+                    packed.append(Packed(folder / artifact.name, kind, shelf.add(artifact.name, artifact.write)))
+                    waiting[:0] = [text_artifact(*beside) for beside in artifact.beside(packed[-1].sha256).items()]
+        return packed
+
+
+def _artifacts(kind: str, sources: list[Source], options: Options) -> list[Artifact]:
+    module, function = ("archive", kind) if kind in ("tgz", "zip") else (kind, "artifacts")
+    return list(getattr(import_module(f"ortsmith.formats.{module}"), function)(sources, options))
+
+
+def _prefixes_in(given: StrPath) -> list[Path]:
+    """A folder of prefixes, as `get` makes for several targets, stands for them all."""
+    path = existing("The prefix", given, folder=True)
+    inside = [] if (path / "ortsmith.json").exists() else sorted(path.glob("[!.]*/ortsmith.json"))
+    return [manifest.parent for manifest in inside] or [path]
+
+
+def _read(path: Path, reporter: Reporter) -> Source:
+    """What the manifest lists, and any licence that the user has added. GenAI is packed without ONNX Runtime."""
+    manifest, (files, links) = read_manifest(path), survey(path)
+    for name, state in changes(manifest, files, links):
+        raise RequestError(f"{path / name} {state} its manifest, so nothing was packed. Make the prefix again.")
+    added = {name: files[name] for name in files.keys() - manifest.files.keys() - manifest.links.keys()}
+    if strangers := sorted(name for name in added if not name.startswith("licenses/")):
+        reporter.note(f"Leaving out what ortsmith did not put into {path}: {', '.join(strangers[:5])}")
+    for finding in (finding for finding in manifest.findings if finding.severity == "error"):
+        reporter.note(f"{path}: {finding.rule}: {finding.file}: {finding.message}")
+    files = manifest.files | {name: value for name, value in added.items() if name not in strangers}
+    links = manifest.links
+    if manifest.product == GENAI.name:
+        files, links = ({n: value for n, value in listed.items() if "genai" in n} for listed in (files, links))
+    return Source(path, msgspec.structs.replace(manifest, files=files, links=links))

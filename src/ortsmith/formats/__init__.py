@@ -1,0 +1,1 @@
+"""Packs prefixes into what other tools take. Each format is a module with `artifacts`."""

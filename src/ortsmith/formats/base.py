@@ -1,0 +1,117 @@
+"""What every format reads and gives."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgspec
+
+from ortsmith.errors import RequestError
+from ortsmith.model import manifest as manifests
+from ortsmith.model.manifest import Manifest
+from ortsmith.model.products import PRODUCTS
+from ortsmith.model.targets import TARGETS, Target
+from ortsmith.prefix.consumers import link_flags
+from ortsmith.system.binary import Binary, read_binary
+from ortsmith.system.packing import Entry, Tree
+
+_CODE = re.compile(r"(lib|bin)/[^/]*\.(so[.\d]*|dylib|dll)")
+
+
+class Options(NamedTuple):
+    release_layout: bool = False
+    name: str | None = None
+    """In place of the target and the providers, in an archive's name."""
+    url: str | None = None
+    group: str = "ortsmith"
+
+
+class Artifact(NamedTuple):
+    name: str
+    write: Callable[[IO[bytes]], object]
+    beside: Callable[[str], dict[str, str]] = lambda sha256: {}
+    """Text files that go with it, by name, given its hash."""
+
+
+class Source(NamedTuple):
+    """A prefix that has been held to its manifest."""
+
+    path: Path
+    manifest: Manifest
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.manifest.version} for {self.manifest.target})"
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.manifest.target]
+
+    @property
+    def stem(self) -> str:
+        return PRODUCTS[self.manifest.product].stem
+
+    @property
+    def static(self) -> bool:
+        return self.manifest.library.endswith((".a", ".lib"))
+
+    @property
+    def binary(self) -> Binary:
+        """The target's own slice."""
+        return next(b for b in read_binary(self.path / self.manifest.library) if b.arch == self.target.arch)
+
+    @property
+    def system_libraries(self) -> list[str]:
+        return link_flags((self.path / "lib/pkgconfig/onnxruntime.pc").read_text("utf-8")) if self.static else []
+
+    def tree(self, folder: str = "") -> dict[str, Entry]:
+        """The files and links in `folder`, by their names in it."""
+        files = {n: Entry(self.path / n, bool(_CODE.fullmatch(n))) for n in self.manifest.files}
+        files |= {name: Entry(link=target) for name, target in self.manifest.links.items()}
+        return {name.removeprefix(folder): entry for name, entry in files.items() if name.startswith(folder)}
+
+    def flat_headers(self) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.tree("include/").items() if not name.startswith("onnxruntime/")}
+
+    def with_manifest(self, tree: Tree, library: str = "") -> dict[str, Entry]:
+        """`tree`, which is a part of this prefix or a rearrangement of it, with a manifest that is true of it."""
+        import hashlib
+
+        known = {self.path / name: value for name, value in self.manifest.files.items()}
+        files = {
+            name: known[entry.content] if isinstance(entry.content, Path) else hashlib.sha256(entry.content).hexdigest()
+            for name, entry in tree.items()
+            if not entry.link
+        }
+        links = {name: entry.link for name, entry in tree.items() if entry.link}
+        library = library or self.manifest.library
+        manifest = msgspec.structs.replace(self.manifest, library=library, files=files, links=links)
+        return {**tree, manifests.NAME: Entry(manifest.encode())}
+
+
+def text_artifact(name: str, text: str) -> Artifact:
+    return Artifact(name, lambda output: output.write(text.encode()))
+
+
+def with_checksum(artifact: Artifact) -> Artifact:
+    """In the form that `sha256sum -c` reads."""
+    name = artifact.name
+    return artifact._replace(beside=lambda sha256: {f"{name}.sha256": f"{sha256}  {name}\n", **artifact.beside(sha256)})
+
+
+def require_distinct(sources: Iterable[Source], place: Callable[[Source], Hashable]) -> None:
+    taken: dict[Hashable, Source] = {}
+    for source in sources:
+        if (other := taken.setdefault(place(source), source)) is not source:
+            raise RequestError(f"{other} and {source} would both be {place(source)}. Leave one out, or pack it apart.")
+
+
+def require_alike(sources: Sequence[Source], quality: Callable[[Source], Hashable], what: str) -> None:
+    for source in sources:
+        if quality(source) != quality(sources[0]):
+            raise RequestError(f"{sources[0]} and {source} differ in {what}. Pack them apart.")
+
+
+def require_systems(sources: Iterable[Source], systems: Sequence[str], holder: str) -> None:
+    if misfits := [str(source) for source in sources if source.target.system not in systems]:
+        raise RequestError(f"{holder}, and cannot hold {' or '.join(misfits)}. Leave that out, or use -f tgz.")

@@ -1,0 +1,57 @@
+"""The two products, and which releases of them go together."""
+
+from typing import NamedTuple
+
+from ortsmith.model.names import lookup
+from ortsmith.model.versions import OLDEST, Version
+
+
+class Product(NamedTuple):
+    name: str
+    title: str
+    stem: str
+    """Of its library, its CMake package and its archives."""
+    oldest: Version
+    entry_point: str
+    header: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ORT = Product("onnxruntime", "ONNX Runtime", "onnxruntime", OLDEST, "OrtGetApiBase", "onnxruntime_c_api.h")
+GENAI = Product("genai", "ONNX Runtime GenAI", "onnxruntime-genai", Version(0, 7), "OgaCreateModel", "ort_genai_c.h")
+PRODUCTS = {product.name: product for product in (ORT, GENAI)}
+
+_LEAST_RUNTIME = {
+    Version(0, 7): Version(1, 21),
+    Version(0, 8): Version(1, 22),
+    Version(0, 10): Version(1, 23),
+    Version(0, 11): Version(1, 23, 2),
+    Version(0, 12): Version(1, 24, 1),
+    Version(0, 13): Version(1, 25, 1),
+    Version(0, 14): Version(1, 26),
+    Version(0, 15): Version(1, 28),
+    Version(0, 16): Version(1, 30),
+    Version(0, 18): Version(1, 31),
+}
+"""From each GenAI release on. Some CPU wheels from 0.15 declare 1.20.1, which is wrong."""
+LAST_PAIRED = max(_LEAST_RUNTIME)
+
+
+def parse_product(name: str) -> Product:
+    return lookup("product", name, {**PRODUCTS, "ort": ORT, GENAI.stem: GENAI})
+
+
+def least_runtime(genai: Version) -> Version:
+    """The oldest ONNX Runtime that this GenAI works with. After `LAST_PAIRED` it may need a newer one."""
+    return max((runtime for first, runtime in _LEAST_RUNTIME.items() if first[:2] <= genai[:2]), default=OLDEST)
+
+
+def misfit(genai: Version, runtime: Version) -> str:
+    """Why the two do not go together, and which versions do. Empty if they do."""
+    if runtime[:3] >= (least := least_runtime(genai))[:3]:
+        return ""
+    first_too_new = min(first for first, needed in _LEAST_RUNTIME.items() if needed[:3] > runtime[:3])
+    older = f", or GenAI 0.{first_too_new.minor - 1} or older" if first_too_new > GENAI.oldest else ""
+    return f"GenAI {genai} does not work with ONNX Runtime {runtime}. Use ONNX Runtime {least} or later{older}."

@@ -1,0 +1,130 @@
+"""Writes tar.gz and zip archives whose bytes depend only on their entries, compressing on every core."""
+
+import io
+import posixpath
+import shutil
+import stat
+import struct
+import tarfile
+import zipfile
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from zlib_ng import zlib_ng
+
+from ortsmith.system import host
+from ortsmith.system.files import CHUNK
+
+EPOCH = 315532800
+"""1980, the earliest date that a zip can hold."""
+_LEVEL = 4
+"""Within 5% of gzip's default size, in a third of its time."""
+_WINDOW = 1 << 15
+
+
+class Entry(NamedTuple):
+    """A file's contents, or a link's target."""
+
+    content: Path | bytes = b""
+    executable: bool = False
+    link: str = ""
+
+    def open(self) -> IO[bytes]:
+        return self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
+
+    @property
+    def size(self) -> int:
+        return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
+
+
+Tree = Mapping[str, Entry]
+
+
+def under(folder: str, tree: Tree) -> dict[str, Entry]:
+    return {f"{folder}/{name}": entry for name, entry in tree.items()}
+
+
+def write_tgz(tree: Tree, output: IO[bytes]) -> None:
+    """One gzip member, since many readers stop after the first."""
+    output.write(b"\x1f\x8b\x08" + bytes(6) + b"\xff")
+    crc = size = 0
+    with _pool() as pool:
+        deflater = _Deflater(pool)
+        for data in _tar(tree):
+            crc, size = zlib_ng.crc32(data, crc), size + len(data)
+            output.write(deflater.compress(data))
+        output.write(deflater.flush() + struct.pack("<II", crc, size & 0xFFFFFFFF))
+
+
+def write_zip(tree: Tree, output: IO[bytes]) -> None:
+    with _pool() as pool, zipfile.ZipFile(output, "w") as archive:
+        for name, entry, mode in _listing(tree):
+            info = zipfile.ZipInfo(name)
+            info.create_system, info.external_attr = 3, mode << 16 | 0x10 * stat.S_ISDIR(mode)
+            if not stat.S_ISREG(mode):
+                archive.writestr(info, entry.link)
+                continue
+            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, entry.size
+            with entry.open() as file, archive.open(info, "w") as member:
+                member._compressor = _Deflater(pool)  # type: ignore[attr-defined]  # zipfile has no public way
+                shutil.copyfileobj(file, member, CHUNK)
+
+
+def _listing(tree: Tree) -> Iterator[tuple[str, Entry, int]]:
+    """In order, with the folders, whose names end in a slash."""
+    folders = set()
+    for name in tree:
+        while name := posixpath.dirname(name):
+            folders.add(f"{name}/")
+    for name in sorted({*tree, *folders}):
+        entry = tree.get(name, Entry())
+        kind = stat.S_IFDIR if name in folders else stat.S_IFLNK if entry.link else stat.S_IFREG
+        yield name, entry, kind | (0o644 if kind == stat.S_IFREG and not entry.executable else 0o755)
+
+
+def _tar(tree: Tree) -> Iterator[bytes]:
+    for name, entry, mode in _listing(tree):
+        info = tarfile.TarInfo(name)
+        info.type = {stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE}.get(stat.S_IFMT(mode), info.type)
+        info.mode, info.mtime, info.linkname, info.size = stat.S_IMODE(mode), EPOCH, entry.link, entry.size
+        yield info.tobuf(encoding="utf-8")
+        with entry.open() as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
+        yield bytes(-info.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(host.cores(), 16))
+
+
+class _Deflater:
+    """zlib's `compress` and `flush`. Blocks have one size, so the number of threads leaves no trace."""
+
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool, self._waiting, self._window = pool, bytearray(), b""
+        self._blocks: deque[Future[bytes]] = deque()
+
+    def compress(self, data: bytes) -> bytes:
+        self._waiting += data
+        while len(self._waiting) >= CHUNK:
+            self._submit(zlib_ng.Z_SYNC_FLUSH)
+        ready = []
+        while self._blocks and (self._blocks[0].done() or len(self._blocks) > 20):
+            ready.append(self._blocks.popleft().result())
+        return b"".join(ready)
+
+    def flush(self) -> bytes:
+        self._submit(zlib_ng.Z_FINISH)
+        return b"".join(block.result() for block in self._blocks)
+
+    def _submit(self, ending: int) -> None:
+        block = bytes(self._waiting[:CHUNK])
+        del self._waiting[:CHUNK]
+        compressor = zlib_ng.compressobj(_LEVEL, wbits=-15, zdict=self._window)
+        self._blocks.append(self._pool.submit(lambda: compressor.compress(block) + compressor.flush(ending)))
+        self._window = block[-_WINDOW:]
