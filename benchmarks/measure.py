@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for its models and servers
+
 ORTSMITH = Path(sys.executable).with_name("ortsmith")
 
 

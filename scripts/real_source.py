@@ -26,6 +26,7 @@ DEBIAN_NAMES = {
     "microsoft_gsl": "ms-gsl",
     "onnx": "onnx",
     "protobuf": "protobuf",
+    "pybind11": "pybind11",
     "pytorch_cpuinfo": "cpuinfo",
     "re2": "re2",
     "safeint": "safeint",

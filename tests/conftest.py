@@ -30,7 +30,7 @@ def shared_cache(tmp_path_factory):
         patch.setenv("ORTSMITH_ORIGINS", REACHABLE)
         patch.setenv("ORT_DISABLE_TELEMETRY", "1")
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-        for name in ("NUGET", "GITHUB", "SOURCE", "DEPS"):
+        for name in ("NUGET", "GITHUB", "SOURCE", "DEPS", "GENAI_GITHUB", "GENAI_SOURCE"):
             patch.setenv(f"ORTSMITH_{name}_URL", (cache / "unset").as_uri())
         yield cache
 
@@ -153,3 +153,10 @@ def mini(real, server, monkeypatch, tmp_path):
         data = zipped({**tree(f"deps/{name}", "top/"), "top/unique": str(tmp_path)})
         rows += f"{name};{server.add(f'/{name}.zip', data)};{hashlib.sha1(data).hexdigest()}\n"
     write("source/cmake/deps.txt", rows)
+
+
+@pytest.fixture(scope="session")
+def language_model(shared_cache):
+    from support import models
+
+    return models.language_model(shared_cache / "language model")

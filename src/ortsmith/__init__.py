@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ortsmith.errors import BuildError, CheckError, OrtsmithError, RequestError, UnavailableError
 
 if TYPE_CHECKING:
+    from ortsmith.api.build_options import Genai
     from ortsmith.api.building import BuildResult, build
     from ortsmith.api.checking import Report, check
     from ortsmith.api.getting import get
@@ -23,6 +24,7 @@ __all__ = [
     "BuildResult",
     "CheckError",
     "Finding",
+    "Genai",
     "Manifest",
     "OrtsmithError",
     "Packed",
@@ -38,6 +40,7 @@ __all__ = [
     "pack",
 ]
 _HOMES = {
+    "api.build_options": ("Genai",),
     "api.building": ("BuildResult", "build"),
     "api.checking": ("Report", "check"),
     "api.getting": ("get",),

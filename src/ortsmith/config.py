@@ -2,17 +2,28 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from ortsmith.errors import RequestError
 from ortsmith.model.names import lookup
-from ortsmith.model.settings import ORIGINS, Settings
+from ortsmith.model.settings import ORIGINS, WORKER_PORT, Settings
+from ortsmith.system.text import redact
 
 
 def parse_origin(name: str) -> str:
     return lookup("origin", name, {**{origin: origin for origin in ORIGINS}, "conda-forge": "conda"})
 
 
-def load_settings(*, offline: bool = False) -> Settings:
+def parse_worker(text: str) -> str:
+    match = re.fullmatch(r"([A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:]+\])(?::(\d{1,5}))?(?:/([1-9]\d{0,2}))?", text)
+    if not match:
+        raise RequestError(f"A worker is HOST, HOST:PORT or HOST:PORT/SLOTS, not {redact(text)!r}. Correct it.")
+    host = "127.0.0.1" if match[1] == "localhost" else match[1]  # distcc takes that name to mean no worker
+    return f"{host}:{match[2] or WORKER_PORT}/{match[3] or 4}"
+
+
+def load_settings(*, offline: bool = False, remote_cache: str | None = None, workers: Sequence[str] = ()) -> Settings:
     cache = os.environ.get("ORTSMITH_CACHE")
     if not cache:
         from platformdirs import user_cache_dir
@@ -24,4 +35,10 @@ def load_settings(*, offline: bool = False) -> Settings:
         for name, value in os.environ.items()
         if (match := re.fullmatch(r"ORTSMITH_(\w+)_URL", name)) and value.strip()
     }
-    return Settings(Path(cache).expanduser().resolve(), tuple(dict.fromkeys(named)) or ORIGINS, mirrors, offline)
+    remote_cache = (remote_cache or os.environ.get("ORTSMITH_REMOTE_CACHE", "")).strip()
+    if remote_cache and not re.match(r"(redis|redis\+unix|http|file):", remote_cache):
+        raise RequestError("The remote cache takes a redis://, http:// or file: address. Correct it.")
+    listed = " ".join(workers or [os.environ.get("ORTSMITH_WORKERS", "")]).replace(",", " ").split()
+    origins = tuple(dict.fromkeys(named)) or ORIGINS
+    shared = ("", ()) if offline else (remote_cache, tuple(map(parse_worker, listed)))
+    return Settings(Path(cache).expanduser().resolve(), origins, mirrors, offline, *shared)

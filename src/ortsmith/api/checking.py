@@ -15,6 +15,7 @@ from ortsmith.checks.subject import MAX_TEXT, Library, Subject, read_subject
 from ortsmith.config import load_settings
 from ortsmith.errors import OrtsmithError, RequestError
 from ortsmith.model.manifest import Finding, Proof
+from ortsmith.model.products import GENAI, GENAI_CONFIG, ORT, PRODUCTS, Product
 from ortsmith.model.providers import parse_providers
 from ortsmith.model.targets import Target, parse_target
 from ortsmith.model.versions import parse_floor
@@ -67,7 +68,7 @@ def check(
     stated, wanted = tuple(map(parse_target, split(targets))), parse_providers(split(providers))
     glibc = parse_floor("--glibc", glibc)
     model_paths: list[StrPath] = many(models)
-    model_files = [existing("--model", model, folder=False) for model in model_paths]
+    model_files = list(map(_model, model_paths))
     store, report = Store(load_settings().cache), Report()
     with explained(), store.in_use():
         header_text = None if header is None else _read_header(existing("--header", header, folder=False))
@@ -79,18 +80,25 @@ def check(
                 report.findings.extend(judge(subject, demands))
                 report.binaries.extend(facts_of(subject, library) for library in subject.libraries)
                 report.sizes[subject.name] = subject.size
-                runtimes = [x for x in subject.libraries if x.identity.main and x.identity.product == "onnxruntime"]
+                runtimes = [x for x in subject.libraries if x.identity.main]
                 runtimes = [x for x in runtimes if not stated or any(is_for(x.binary, t) for t in stated)]
-                if (run or model_files) and not runtimes:
-                    message = "Nothing was run: it holds no ONNX Runtime library to run. Name one that does."
+                held = {PRODUCTS[library.identity.product] for library in runtimes}
+                for product in {*map(_product_for, model_files), *([ORT] if run and not held else [])} - held:
+                    message = f"Nothing was run: it holds no {product.title} library to run. Name one that does."
                     report.findings.append(Finding("inference", "warning", subject.name, message))
                 for library in runtimes:
+                    own = [model for model in model_files if _product_for(model).name == library.identity.product]
                     trusted = _proven_providers(subject, library, store)
                     if run or model_files or trusted is not None:
                         from ortsmith.checks.probe.proof import Trial, prove
 
                         trial = Trial(
-                            store, scratch, wanted or trusted or (), model_files, demands.host_libraries, timeout
+                            store,
+                            scratch,
+                            wanted or trusted or (),
+                            own or _cut_to(subject, library),
+                            demands.host_libraries,
+                            timeout,
                         )
                         proofs, findings = prove(subject, library, trial)
                     else:
@@ -106,6 +114,25 @@ def demands_for(subject: Subject, targets: Sequence[Target], glibc: str | None, 
     needs_gpu = any(map(gpu_libraries, subject.libraries))
     names = {path.name.lower() for path, _ in host.loadable(r".*\.(so[.\d]*|dll)")} if needs_gpu else set()
     return Demands(tuple(targets), glibc, header, host_target(), names)
+
+
+def _model(given: StrPath) -> Path:
+    path = existing("--model", given)
+    path = path.parent if path.name == GENAI_CONFIG else path
+    if path.is_dir() and not (path / GENAI_CONFIG).is_file():
+        raise RequestError(f"--model {path} is a folder with no genai_config.json. Name a GenAI model, or one file.")
+    return path
+
+
+def _product_for(model: Path) -> Product:
+    return GENAI if model.is_dir() else ORT
+
+
+def _cut_to(subject: Subject, library: Library) -> list[Path]:
+    """The models that a prefix holds, which are all that a minimal library can run."""
+    prefixes = (p.manifest for p in subject.prefixes if library.name == f"{p.name}/{p.manifest.library}")
+    names = [name for manifest in prefixes if manifest.build.get("cut") == "ort" for name in manifest.files]
+    return [library.path.parents[1] / name for name in names if name.endswith(".ort")]
 
 
 def _lacks(library: Library, provider: str) -> Finding:

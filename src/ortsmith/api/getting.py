@@ -1,27 +1,20 @@
 """`get`: a prebuilt runtime as a prefix."""
 
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ortsmith import __version__
-from ortsmith.api.arguments import StrPath, existing, explained, host_target, outputs_for, parse_targets, split
-from ortsmith.api.results import Prefix, circumstances, hand_over
+from ortsmith.api.arguments import StrPath, existing, explained, outputs_for, parse_targets, split
+from ortsmith.api.fetching import fetch
+from ortsmith.api.results import Output, Prefix
 from ortsmith.config import load_settings, parse_origin
-from ortsmith.errors import OrtsmithError, RequestError
-from ortsmith.model.manifest import Manifest
+from ortsmith.errors import RequestError
+from ortsmith.model.products import ORT, parse_product
 from ortsmith.model.providers import parse_providers, require_possible
 from ortsmith.model.request import GetRequest
 from ortsmith.model.targets import Target
-from ortsmith.model.versions import Version, parse_wish, read_version
+from ortsmith.model.versions import parse_wish
 from ortsmith.prefix.context import Context
-from ortsmith.prefix.delivery import read_manifest, survey, whole_manifest
-from ortsmith.system.files import key_of, write_whole
 from ortsmith.system.report import Reporter
-
-NEWEST_FOR_SECONDS = 3600
-"""How long the answer to "which is the newest?" is kept."""
 
 
 def get(
@@ -29,120 +22,60 @@ def get(
     *,
     targets: str | Iterable[str] | None = None,
     providers: str | Iterable[str] | None = None,
+    product: str = "onnxruntime",
     output: StrPath | None = None,
     origin: str | None = None,
     from_path: StrPath | None = None,
     cuda: int | None = None,
+    ort: str | None = None,
+    ort_home: StrPath | None = None,
+    winml_sdk_version: str | None = None,
     offline: bool = False,
     reporter: Reporter | None = None,
 ) -> list[Prefix]:
     """A prefix for each target, all of one version. The arguments are the options of `ortsmith get`."""
     if origin and from_path:
         raise RequestError("--origin and --from both say where to get it. Leave one out.")
-    if cuda is not None and cuda < 11:
-        raise RequestError(f"No release is built for CUDA {cuda}. Give --cuda the major number: 11, 12 or 13.")
-    wish = parse_wish(version)
-    wanted = parse_providers([*split(providers), *(["cuda"] if cuda else [])])
-    requests = [GetRequest(wish, t, wanted, cuda, origin and parse_origin(origin)) for t in parse_targets(targets)]
-    for request in requests:
-        require_possible(request.target, wanted)
-    context = Context(load_settings(offline=offline), reporter)
+    requests = parse_requests(version, parse_targets(targets), providers, product, cuda, origin)
     with explained():
         outputs = outputs_for(output, [request.target for request in requests])
         path = None if from_path is None else existing("--from", from_path)
-        known = None if path else _known_version(context, requests)
-        done = {r: _take(context, r, _key(context, r, known), outputs[r.target]) for r in requests} if known else {}
-        if waiting := [request for request in requests if not done.get(request)]:
-            with context.store.in_use():
-                done |= dict(zip(waiting, _make(context, waiting, known, path, outputs), strict=True))
-        return [prefix for request in requests if (prefix := done[request])]
+        context = Context(load_settings(offline=offline), reporter)
+        return get_into(context, requests, outputs, path, ort, ort_home, winml_sdk_version)
 
 
-def _key(context: Context, request: GetRequest, version: Version | None) -> str:
-    """All that can change which files are chosen, and the host, which decides what can be proven."""
-    settings = context.settings
-    return key_of(__version__, request[1:], version, settings.origins, sorted(settings.mirrors.items()), host_target())
+def parse_requests(
+    version: str | None,
+    targets: Iterable[Target],
+    providers: str | Iterable[str] | None,
+    product: str,
+    cuda: int | None,
+    origin: str | None,
+) -> list[GetRequest]:
+    if cuda is not None and cuda < 11:
+        raise RequestError(f"No release is built for CUDA {cuda}. Give --cuda the major number: 11, 12 or 13.")
+    chosen = parse_product(product)
+    wish = parse_wish(version, chosen.oldest)
+    wanted = parse_providers([*split(providers), *(["cuda"] if cuda else [])])
+    requests = [GetRequest(wish, target, wanted, cuda, origin and parse_origin(origin), chosen) for target in targets]
+    for request in requests:
+        require_possible(request.target, wanted, chosen)
+    return requests
 
 
-def _newest_key(context: Context, requests: Sequence[GetRequest]) -> str:
-    return key_of(requests[0].wish, [_key(context, request, None) for request in requests])
-
-
-def _known_version(context: Context, requests: Sequence[GetRequest]) -> Version | None:
-    """The version, if no index has to be asked for it."""
-    wish = requests[0].wish
-    if wish.exact:
-        return wish.version
-    if context.settings.offline:
-        versions = set()
-        for entry in context.store.entries("prefixes"):
-            with suppress(OrtsmithError):
-                versions.add(read_version(read_manifest(entry).version))
-        stored = [
-            v for v in versions if v and all(context.store.find("prefixes", _key(context, r, v)) for r in requests)
-        ]
-        return max(filter(wish.admits, stored), default=None)
-    memory = context.store.root / "requests" / _newest_key(context, requests)
-    fresh = memory.exists() and time.time() - memory.stat().st_mtime < NEWEST_FOR_SECONDS
-    return read_version(memory.read_text()) if fresh else None
-
-
-def _make(
+def get_into(
     context: Context,
-    requests: Sequence[GetRequest],
-    version: Version | None,
-    path: Path | None,
-    outputs: dict[Target, Path | None],
-) -> list[Prefix | None]:
-    """Side by side. Nothing is handed over until every target is in the store."""
-    from ortsmith.origins.indexes import Indexes, side_by_side
-    from ortsmith.origins.selection import resolve_version
+    requests: list[GetRequest],
+    outputs: Mapping[Target, Output],
+    path: Path | None = None,
+    ort: str | None = None,
+    ort_home: StrPath | None = None,
+    winml_sdk: str | None = None,
+) -> list[Prefix]:
+    if requests[0].product != ORT:
+        from ortsmith.api.pairing import get_genai, parse_choice
 
-    indexes, store = Indexes(context), context.store
-    if path is None and version is None:
-        version = resolve_version(indexes, requests)
-        if not indexes.degraded:
-            write_whole(store.path("requests", _newest_key(context, requests)), str(version).encode())
-
-    def make(request: GetRequest) -> str:
-        from ortsmith.origins.acquire import from_origins, from_path
-        from ortsmith.prefix.assemble import assemble
-
-        key = _key(context, request, version)
-        with store.lock("get", key), store.scratch() as scratch:
-            if path:
-                contents = from_path(indexes, request, path, scratch)
-                key = key_of(key, contents.inputs, sorted(survey(scratch)[0].items()))
-            elif version and not store.find("prefixes", key):
-                contents = from_origins(indexes, request, version, scratch)
-                if indexes.degraded and contents.header_version != str(contents.version):
-                    key = key_of(key, contents.inputs)  # the right headers may be back next time
-            else:
-                return key
-            store.ensure("prefixes", key, lambda into: _seal(context, request, key, assemble(contents, into), into))
-        return key
-
-    prefixes = []
-    for request, key in zip(requests, side_by_side(make, requests), strict=True):
-        output = outputs[request.target]
-        prefixes.append(_take(context, request, key, output) or _take(context, request, make(request), output))
-    return prefixes
-
-
-def _seal(context: Context, request: GetRequest, key: str, manifest: Manifest, prefix: Path) -> None:
-    from ortsmith.api.sealing import seal
-    from ortsmith.origins.catalog import FREE_OF
-
-    seal(context, manifest, prefix, request.providers, advice=FREE_OF)
-    if now := circumstances(request.target, request.providers):
-        write_whole(context.store.path("requests", key), now.encode())
-
-
-def _take(context: Context, request: GetRequest, key: str, output: Path | None) -> Prefix | None:
-    """From the store. It is proven again first if an emulator or a GPU's libraries have come or gone since."""
-    store, now = context.store, circumstances(request.target, request.providers)
-    if now and not ((then := store.find("requests", key)) and then.read_text() == now):
-        with store.in_use(), store.lock("get", key):
-            if (entry := store.find("prefixes", key)) and (manifest := whole_manifest(entry)):
-                _seal(context, request, key, manifest, entry)
-    return hand_over(context, key, output)
+        return get_genai(context, requests, path, parse_choice(ort, ort_home, winml_sdk), outputs)
+    if ort or ort_home or winml_sdk:
+        raise RequestError("--ort, --ort-home and --winml-sdk-version choose GenAI's runtime. Add --product genai.")
+    return fetch(context, requests, path, outputs)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ortsmith.api.arguments import StrPath, existing, explained, host_target, split
 from ortsmith.config import load_settings, parse_origin
 from ortsmith.errors import RequestError, UnavailableError
+from ortsmith.model.products import parse_product
 from ortsmith.model.providers import parse_providers
 from ortsmith.model.targets import parse_target
 from ortsmith.model.versions import parse_wish
@@ -25,6 +26,7 @@ def available(
     version: str | None,
     targets: Iterable[str],
     providers: Iterable[str],
+    product: str,
     origin: str | None,
     offline: bool,
     reporter: Reporter,
@@ -34,9 +36,10 @@ def available(
 
     settings = load_settings(offline=offline)
     indexes = Indexes(Context(settings._replace(origins=(parse_origin(origin),)) if origin else settings, reporter))
+    chosen = parse_product(product)
     wanted = [parse_target(name) for name in split(targets)]
     with explained(), indexes.context.store.in_use():
-        rows = listings(indexes, parse_wish(version), wanted, parse_providers(split(providers)))
+        rows = listings(indexes, parse_wish(version, chosen.oldest), wanted, parse_providers(split(providers)), chosen)
     if not rows:
         problems = "".join(f"\n  {name}: {problem}" for name, problem in indexes.problems.items())
         raise UnavailableError(f"No origin lists such a package. Ask for less, or use `ortsmith build`.{problems}")

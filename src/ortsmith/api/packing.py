@@ -16,7 +16,7 @@ from ortsmith.formats.base import Artifact, Options, Source, require_alike, text
 from ortsmith.model.names import lookup
 from ortsmith.model.products import GENAI
 from ortsmith.model.request import FORMATS
-from ortsmith.prefix.delivery import changes, read_manifest, survey
+from ortsmith.prefix.delivery import read_manifest, require_whole, survey
 from ortsmith.prefix.shelf import shelve
 from ortsmith.system.report import Reporter
 from ortsmith.system.store import Store
@@ -88,9 +88,9 @@ def _prefixes_in(given: StrPath) -> list[Path]:
 
 def _read(path: Path, reporter: Reporter) -> Source:
     """What the manifest lists, and any licence that the user has added. GenAI is packed without ONNX Runtime."""
-    manifest, (files, links) = read_manifest(path), survey(path)
-    for name, state in changes(manifest, files, links):
-        raise RequestError(f"{path / name} {state} its manifest, so nothing was packed. Make the prefix again.")
+    read_manifest(path)  # before a folder of any size is hashed
+    files, links = survey(path)
+    manifest = require_whole(path, (files, links))
     added = {name: files[name] for name in files.keys() - manifest.files.keys() - manifest.links.keys()}
     if strangers := sorted(name for name in added if not name.startswith("licenses/")):
         reporter.note(f"Leaving out what ortsmith did not put into {path}: {', '.join(strangers[:5])}")
@@ -99,5 +99,8 @@ def _read(path: Path, reporter: Reporter) -> Source:
     files = manifest.files | {name: value for name, value in added.items() if name not in strangers}
     links = manifest.links
     if manifest.product == GENAI.name:
+        manifest = msgspec.structs.replace(
+            manifest, runtime=None, inputs=tuple(i for i in manifest.inputs if not i.role.startswith("runtime "))
+        )
         files, links = ({n: value for n, value in listed.items() if "genai" in n} for listed in (files, links))
     return Source(path, msgspec.structs.replace(manifest, files=files, links=links))

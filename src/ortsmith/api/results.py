@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Final, Literal
 
 import msgspec
 
 from ortsmith.api.arguments import host_target
-from ortsmith.errors import FormatError, RequestError
+from ortsmith.errors import RequestError
 from ortsmith.model.manifest import Manifest
+from ortsmith.model.products import PRODUCTS
 from ortsmith.model.targets import Target
-from ortsmith.model.versions import read_version
 from ortsmith.prefix.context import Context
-from ortsmith.prefix.delivery import DamagedEntryError, deliver, read_manifest
+from ortsmith.prefix.delivery import DamagedEntryError, deliver, read_manifest, require_whole
 from ortsmith.system import host
 from ortsmith.system.files import key_of
+from ortsmith.system.text import megabytes
+
+IN_STORE: Final = False
+Output = Path | Literal[False] | None
+"""Where a prefix goes: a folder, the default one, or nowhere, for our own use while the store is held."""
 
 
 class Prefix(msgspec.Struct, frozen=True):
@@ -36,17 +42,19 @@ def circumstances(target: Target, providers: Sequence[str]) -> str:
     return key_of(*parts) if parts else ""
 
 
-def hand_over(context: Context, key: str, output: Path | None) -> Prefix | None:
+def hand_over(context: Context, key: str, output: Output) -> Prefix | None:
     """None if the store has no whole prefix under `key`."""
     entry = context.store.find("prefixes", key)
     if entry is None:
         return None
     try:
-        manifest = read_manifest(entry)
-    except (FormatError, RequestError):
+        manifest = require_whole(entry) if output is IN_STORE else read_manifest(entry)
+    except RequestError:
         context.store.discard(entry)
         return None
-    path = output or Path.cwd() / f"onnxruntime-{manifest.version}-{manifest.target}"
+    if output is IN_STORE:
+        return Prefix(entry, manifest)
+    path = output or Path.cwd() / f"{PRODUCTS[manifest.product].stem}-{manifest.version}-{manifest.target}"
     try:
         deliver(entry, manifest, path, context.store)
     except DamagedEntryError:
@@ -59,13 +67,26 @@ def hand_over(context: Context, key: str, output: Path | None) -> Prefix | None:
 def _summarise(context: Context, manifest: Manifest) -> None:
     note, main = context.reporter.note, manifest.inputs[0]
     how = "built from source" if manifest.build else f"{main.name} from {main.origin}"
-    note(f"ONNX Runtime {manifest.version} for {manifest.target} ({', '.join(manifest.providers)}): {how}")
-    headers = read_version(manifest.headers)
-    if headers and manifest.headers != manifest.version:
+    title, runtime = PRODUCTS[manifest.product].title, manifest.runtime or manifest
+    paired = f", with ONNX Runtime {runtime.version}" if manifest.runtime else ""
+    note(f"{title} {manifest.version} for {manifest.target} ({', '.join(manifest.providers)}): {how}{paired}")
+    if not manifest.headers:
         note(
-            f"The headers are conda-forge's of {headers}, the nearest that are not newer: no first party gave "
-            f"those of {manifest.version}. They work with this library, and lack what the API gained since."
+            "GenAI's headers are absent: only NuGet and GitHub have them, and neither was allowed or gave them. "
+            "Programs can load the library themselves, and find_package fails."
         )
+    if runtime.headers != runtime.version:
+        note(
+            f"The headers are conda-forge's of {runtime.headers}, the nearest that are not newer: no first party gave "
+            f"those of {runtime.version}. They work with this library, and lack what the API gained since."
+        )
+    if manifest.sizes:
+        parts = dict(manifest.sizes)
+        size, official = parts.pop("library"), parts.pop("official", 0)
+        beside = f", {size / official:.0%} of the official {megabytes(official)}" if official else ""
+        note(f"The library is {megabytes(size)}{beside}.")
+        for name, part in sorted(parts.items(), key=lambda pair: -pair[1]):
+            note(f"  {part / 1e3:7,.0f} kB  {name}")
     for finding in manifest.findings:
         note(f"{finding.severity}: {finding.rule}: {finding.file}: {finding.message}")
     for proof in manifest.proofs:

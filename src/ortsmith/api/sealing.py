@@ -1,17 +1,18 @@
 """Holds an assembled prefix to the rules and proves it. Only then is its manifest written."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from ortsmith.api.checking import demands_for
-from ortsmith.checks.probe.proof import Trial, prove
+from ortsmith.checks.probe.proof import MINIMAL, Trial, prove
 from ortsmith.checks.rules import judge
 from ortsmith.checks.subject import Library, Subject, read_subject
 from ortsmith.errors import CheckError
 from ortsmith.model import manifest as manifests
 from ortsmith.model.manifest import Finding, Manifest, Proof
+from ortsmith.model.products import PRODUCTS
 from ortsmith.model.targets import TARGETS
 from ortsmith.prefix.context import Context
 from ortsmith.system.files import write_whole
@@ -27,13 +28,14 @@ def seal(
     prefix: Path,
     providers: Sequence[str],
     *,
-    advice: Mapping[str, str] | None = None,
+    advice: Mapping[str, str],
+    theirs: Collection[str] | None = None,
     glibc: str | None = None,
     compiler: Sequence[str] = (),
     run: bool = True,
     more_tests: Callable[[Subject, Library, Trial], list[Proof]] = lambda subject, library, trial: [],
 ) -> None:
-    """`advice` says which releases are free of a fault. Without it the binary is ours, and any error is fatal."""
+    """`advice` says which releases are free of a fault. `theirs` lists the publisher's files: by default, all."""
     target = TARGETS[manifest.target]
     with context.store.scratch() as scratch:
         subject = read_subject(prefix, scratch, _NAME, known=manifest)
@@ -46,17 +48,20 @@ def seal(
             trial = Trial(context.store, scratch, providers, (), demands.host_libraries, compiler=compiler)
             proofs, failures = prove(subject, library, trial)
             findings += failures
-            proofs += [] if failures else more_tests(subject, library, trial)
+            more = [] if failures else more_tests(subject, library, trial)
+            if any(proof.status == "passed" for proof in more):
+                proofs = [proof for proof in proofs if (proof.provider, proof.how) != ("cpu", MINIMAL)]
+            proofs += more
         else:
             proofs = [Proof(name, "not run", "the test phase was not asked for") for name in ("cpu", *providers)]
     findings = [msgspec.structs.replace(f, file=f.file.removeprefix(f"{_NAME}/")) for f in findings]
-    fatal = [f for f in findings if f.severity == "error" and (advice is None or f.rule not in _IN_THE_BINARY)]
+    excused = [f for f in findings if f.rule in _IN_THE_BINARY and (theirs is None or f.file in theirs)]
+    fatal = [f for f in findings if f.severity == "error" and f not in excused]
     if fatal:
         listed = "".join(f"\n  {f.rule}: {f.file}: {f.message}" for f in fatal)
-        raise CheckError(
-            f"ONNX Runtime {manifest.version} for {manifest.target} is not sound, so no prefix was made:{listed}"
-        )
-    kept = tuple(_advised(finding, advice or {}) for finding in findings)
+        title = f"{PRODUCTS[manifest.product].title} {manifest.version} for {manifest.target}"
+        raise CheckError(f"{title} is not sound, so no prefix was made:{listed}")
+    kept = tuple(_advised(finding, advice) for finding in findings)
     sealed = msgspec.structs.replace(manifest, proofs=tuple(proofs), findings=kept)
     write_whole(prefix / manifests.NAME, sealed.encode().replace(str(prefix).encode(), b"."))
 

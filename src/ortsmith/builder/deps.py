@@ -7,17 +7,20 @@ if configuring asks for it after all, it is fetched then.
 
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from ortsmith.builder.git import Remote, as_repository
 from ortsmith.builder.quirks import REGENERATED
+from ortsmith.builder.source import digest, tree_hashes
 from ortsmith.builder.toolchain import PROTOBUF
 from ortsmith.errors import RequestError, UnavailableError
+from ortsmith.model.manifest import Input
 from ortsmith.model.request import BuildRequest
 from ortsmith.prefix.context import Context
-from ortsmith.system.files import file_hash, spare_name
+from ortsmith.system.files import file_hash, remove, spare_name
 
 WITHHELD = "ortsmith-withheld-"
 _XNNPACK = ("googlexnnpack", "fxdiv", "pthreadpool", "fp16", "psimd")
@@ -32,10 +35,12 @@ _ONLY_FOR = {
     "windows": ("microsoft_wil",),
     "arm64": ("kleidiai",),
     "unit tests": ("googletest",),
+    "python": ("pybind11",),
+    "guidance": ("llguidance", "corrosion"),
     "": (
-        *("cxxopts", "google_benchmark", "mimalloc", "pybind11", "tensorboard", "extensions", "composable_kernel"),
+        *("cxxopts", "google_benchmark", "mimalloc", "tensorboard", "extensions", "composable_kernel"),
         *("protoc_win64", "protoc_win32", "protoc_linux_x64", "protoc_linux_x86", "protoc_linux_aarch64"),
-        "protoc_mac_universal",
+        *("protoc_mac_universal", "cpp_client_telemetry", "curl", "mbedtls"),
     ),
 }
 
@@ -44,6 +49,18 @@ class Dependency(NamedTuple):
     name: str
     url: str
     sha1: str
+    """Or the commit, of one in git."""
+
+    @property
+    def in_git(self) -> bool:
+        return self.url.endswith(".git")
+
+    @property
+    def version(self) -> str:
+        """As its address states it: a release's number, or a commit."""
+        last = re.sub(r"(\.tar)?\.[a-z]\w*$", "", self.url.partition("?")[0].rpartition("/")[2])
+        stated = re.search(r"[0-9a-f]{40}|(?<![a-z\d])v?(\d[\w.-]*)", last)
+        return self.sha1 if self.in_git else (stated[1] or stated[0]) if stated else ""
 
     @property
     def filename(self) -> str:
@@ -66,7 +83,8 @@ def parse(text: str) -> list[Dependency]:
 
 
 def expected(dependencies: Iterable[Dependency], request: BuildRequest) -> list[Dependency]:
-    features = {*request.providers, request.target.system, request.target.arch}
+    features = {*request.providers, request.target.system, request.target.arch, *request.sdks}
+    features |= {"guidance"} if request.genai.guidance else set()
     features |= {"unit tests"} if request.unit_tests else set()
     wanted = {name for feature in features for name in _ONLY_FOR.get(feature, ())}
     optional = {name for names in _ONLY_FOR.values() for name in names}
@@ -101,6 +119,8 @@ def fetch(context: Context, dependencies: Collection[Dependency]) -> dict[str, P
         mirror = context.settings.mirrors.get("deps")
         url = f"{mirror}/{dependency.url.partition('://')[2]}" if mirror else dependency.url
         try:
+            if dependency.in_git:
+                return Remote(context, url, "").checkout(dependency.sha1, dependency.sha1)
             return context.http.download(url, Digest("sha1", dependency.hashes), dependency.filename)
         except UnavailableError as error:
             raise UnavailableError(
@@ -119,12 +139,24 @@ def export(context: Context, dependencies: Collection[Dependency], folder: Path)
     fetched = fetch(context, waiting)
     folder.mkdir(parents=True, exist_ok=True)
     for dependency in waiting:
-        spare = spare_name(folder / dependency.filename)
+        place = folder / (dependency.name if dependency.in_git else dependency.filename)
+        spare = spare_name(place)
         try:
-            shutil.copyfile(fetched[dependency.name], spare)
-            spare.rename(folder / dependency.filename)
+            (shutil.copytree if dependency.in_git else shutil.copyfile)(fetched[dependency.name], spare)
+            spare.rename(place)
         finally:
-            spare.unlink(missing_ok=True)
+            remove(spare)
+
+
+def as_inputs(context: Context, used: Mapping[Dependency, Path]) -> list[Input]:
+    """A folder of the user's may hold any version, so none is recorded for it."""
+    inputs = []
+    for dependency, path in sorted(used.items()):
+        checked = path.is_file() or path.is_relative_to(context.store.root)
+        sha256 = file_hash(path) if path.is_file() else digest(tree_hashes(context, path))
+        origin, version = ("download", dependency.version) if checked else ("folder", "")
+        inputs.append(Input("dependency", origin, dependency.name, version, sha256))
+    return inputs
 
 
 def local_list(dependencies: Iterable[Dependency], have: dict[str, Path], folder: Path) -> str:
@@ -132,7 +164,9 @@ def local_list(dependencies: Iterable[Dependency], have: dict[str, Path], folder
     lines = []
     for dependency in dependencies:
         path, sha1 = have.get(dependency.name, folder / f"{WITHHELD}{dependency.name}.zip"), dependency.sha1
-        if path.is_file():
+        if dependency.in_git and path.is_dir():
+            path, sha1 = folder / f"{dependency.name}.git", as_repository(path, folder / f"{dependency.name}.git")
+        elif path.is_file():
             sha1, copy = file_hash(path, "sha1"), folder / dependency.filename
             if not copy.exists() or file_hash(copy, "sha1") != sha1:
                 folder.mkdir(exist_ok=True)

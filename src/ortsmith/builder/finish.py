@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ortsmith.builder import codemodel, static, toolchain
-from ortsmith.builder.plan import DEFAULT_APPLE_MIN
 from ortsmith.builder.run import Build, goals
 from ortsmith.errors import BuildError
 from ortsmith.model.manifest import Input
+from ortsmith.model.products import GENAI
 from ortsmith.model.targets import APPLE
 from ortsmith.model.versions import Version
 from ortsmith.prefix.assemble import Contents
-from ortsmith.prefix.collect import find_headers, find_licenses, find_runtimes
+from ortsmith.prefix.collect import find_genai_headers, find_headers, find_licenses, find_runtimes
+from ortsmith.system.binary import read_binary
 
 _EXPORT_LISTS = ("onnxruntime.lds", "onnxruntime_dll.def")
 _APPLE_PLATFORMS = {"macos": "macos", "ios": "ios", "ios-sim": "ios-simulator"}
@@ -36,37 +37,80 @@ def finish(build: Build, version: Version, inputs: Sequence[Input], scratch: Pat
     runtime = runtimes[0]._replace(companions=sorted(path for path in out.iterdir() if path != runtimes[0].library))
     headers = find_headers(source / "include", runtime.identity.providers)
     licenses = find_licenses(source, near=source / "VERSION_NUMBER")
-    options = {name: value for name, value in request._asdict().items() if name not in ("target", "providers", "homes")}
+    return Contents(
+        version,
+        request.target,
+        runtime,
+        headers,
+        str(version),
+        licenses,
+        inputs,
+        system_libraries,
+        symbols,
+        _record(build),
+    )
+
+
+def finish_genai(build: Build, version: Version, inputs: Sequence[Input], scratch: Path) -> Contents:
+    """From what GenAI's own install step lays out."""
+    request, installed, out, work = build.request, scratch / "installed", scratch / "libraries", scratch / "work"
+    out.mkdir()
+    work.mkdir()
+    build.cmake("--install", build.workspace.tree, "--prefix", installed)
+    found, others = find_runtimes(installed, request.target, GENAI)
+    if not found:
+        raise BuildError(f"The install step gave no library for {request.target}, but {others or 'nothing'}.")
+    runtime = found[0]
+    symbols = [file for built in (runtime.library, *runtime.companions) for file in _strip(build, built, out, work)]
+    runtime = runtime._replace(
+        library=out / runtime.library.name,
+        binary=read_binary(out / runtime.library.name)[0],
+        companions=[out / path.name for path in runtime.companions],
+        identity=runtime.identity._replace(providers=("cpu", *request.providers)),
+    )
+    headers, licenses = find_genai_headers(installed), find_licenses(build.workspace.source)
+    contents = Contents(version, request.target, runtime, headers, str(version) if headers else "", licenses, inputs)
+    return contents._replace(symbols=symbols, build=_record(build), product=GENAI)
+
+
+def _record(build: Build) -> dict[str, str]:
+    request = build.request
+    options = request._asdict() | (request.genai._asdict() if request.product == GENAI else {})
     options["defines"] = tuple(define.partition("=")[0] for define in request.defines)  # values can be paths or secrets
     options |= {"toolchain": build.tools.kind, "tools": build.plan.packages}
-    record = {n: " ".join(v) if isinstance(v, tuple) else str(v) for n, v in options.items() if v not in (None, ())}
-    return Contents(
-        version, request.target, runtime, headers, str(version), licenses, inputs, system_libraries, symbols, record
-    )
+    return {
+        name: " ".join(value) if isinstance(value, tuple) else str(value)
+        for name, value in options.items()
+        if value not in (None, (), "") and name not in ("target", "providers", "homes", "product", "genai")
+    }
 
 
 def _shared(build: Build, out: Path, work: Path) -> list[Path]:
     """Gives the files of symbols."""
-    targets, system = build.targets(), build.request.target.system
-    objcopy = build.tools.program("llvm-objcopy")
-    symbols = []
-    for target in codemodel.closure(targets, goals(build.request, targets)):
-        if target.kind not in ("SHARED_LIBRARY", "MODULE_LIBRARY") or not target.artifact:
-            continue
-        built = target.artifact.resolve()
-        library, debug = out / built.name, work / f"{built.name}.debug"
-        if system == "windows":
-            shutil.copyfile(built, library)
-            symbols += [Path(shutil.copy(pdb, work)) for pdb in [built.with_suffix(".pdb")] if pdb.exists()]
-            continue
-        if system in APPLE:  # strip signs again what the linker signed
-            build.step(["xcrun", "dsymutil", "--flat", built, "-o", debug])
-            build.step(["xcrun", "strip", "-S", "-x", "-o", library, built])
-        else:
-            build.step([objcopy, "--only-keep-debug", built, debug])
-            build.step([objcopy, "--strip-all", f"--add-gnu-debuglink={debug}", built, library])
-        symbols.append(debug)
-    return symbols
+    targets = build.targets()
+    return [
+        file
+        for target in codemodel.closure(targets, goals(build.request, targets))
+        if target.kind in ("SHARED_LIBRARY", "MODULE_LIBRARY") and target.artifact
+        for file in _strip(build, target.artifact.resolve(), out, work)
+    ]
+
+
+def _strip(build: Build, built: Path, out: Path, work: Path) -> list[Path]:
+    system, objcopy = build.request.target.system, build.tools.program("llvm-objcopy")
+    library, debug = out / built.name, work / f"{built.name}.debug"
+    if system == "windows":
+        shutil.copyfile(built, library)
+        return [Path(shutil.copy(pdb, work)) for pdb in [built.with_suffix(".pdb")] if pdb.exists()]
+    if system in APPLE:  # strip signs again what the linker signed
+        build.step(["xcrun", "dsymutil", "--flat", built, "-o", debug])
+        build.step(["xcrun", "strip", "-S", "-x", "-o", library, built])
+        if not built.suffix:  # a framework's binary, which a prefix holds as a plain library
+            build.step(["xcrun", "install_name_tool", "-id", f"@rpath/lib{built.name}.dylib", library])
+    else:
+        build.step([objcopy, "--only-keep-debug", built, debug])
+        build.step([objcopy, "--strip-all", f"--add-gnu-debuglink={debug}", built, library])
+    return [debug]
 
 
 def _static(build: Build, out: Path, work: Path) -> tuple[list[str], list[Path]]:
@@ -81,7 +125,7 @@ def _static(build: Build, out: Path, work: Path) -> tuple[list[str], list[Path]]
     if target.system == "windows":
         static.merge_coff(build.step, tools.program, archives, archive)
     elif target.system in APPLE:
-        floor = request.apple_min or DEFAULT_APPLE_MIN[target.system]
+        floor = build.plan.defines["CMAKE_OSX_DEPLOYMENT_TARGET"]
         platform = (_APPLE_PLATFORMS[target.system], floor, floor)
         arch = build.plan.defines["CMAKE_OSX_ARCHITECTURES"]
         symbols.append(static.merge_macho(build.step, arch, platform, archives, exports, archive))

@@ -1,4 +1,4 @@
-# Included after upstream's project() call, through CMAKE_PROJECT_onnxruntime_INCLUDE.
+# Included after upstream's project() call.
 # It adjusts upstream's targets from outside, so that no source file needs a patch.
 include_guard(GLOBAL)
 set(ORTSMITH_DIR "${CMAKE_CURRENT_LIST_DIR}")
@@ -45,6 +45,10 @@ function(ortsmith_batch target batch)
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES HEADER_FILE_ONLY ON)
   target_include_directories(${target} PRIVATE "${ORTSMITH_ROOT}")
   target_sources(${target} PRIVATE "${batch}")
+endfunction()
+
+function(ortsmith_types target source folder)
+  set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES INCLUDE_DIRECTORIES "${folder}")
 endfunction()
 
 function(ortsmith_adjust folder)

@@ -20,7 +20,7 @@ class Edit(NamedTuple):
 EDITS = (
     # Clang's builtin takes the 64-bit deadline as two halves. The intrinsic splits it, on GCC and Clang alike.
     Edit("onnxruntime/core/common/spin_pause.cc", rb"__builtin_ia32_tpause(?=\([^,;]*,[^,;]*\);)", rb"_tpause"),
-    # Our list of dependencies holds local paths, which need not be ASCII.
+    # Our list of dependencies holds local paths, which need not be ASCII. GenAI reads it in a file of this name too.
     Edit(
         "cmake/external/onnxruntime_external_deps.cmake", rb"(file\(STRINGS \S*deps\.txt \w+)\)", rb"\1 ENCODING UTF-8)"
     ),

@@ -7,15 +7,19 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ortsmith.builder import codemodel, deps, quirks, speedups
+from ortsmith.builder import codemodel, deps, distributed, quirks, speedups
 from ortsmith.builder.codemodel import CMakeTarget
-from ortsmith.builder.plan import Plan, make_plan
+from ortsmith.builder.cut import Cut
+from ortsmith.builder.operators import Reduction
+from ortsmith.builder.plan import Plan
+from ortsmith.builder.planning import plan_for
 from ortsmith.builder.scan import Scanner
 from ortsmith.builder.sdks import APPLE_SDKS
 from ortsmith.builder.staging import Overlay
 from ortsmith.builder.toolchain import Tools, kind_of
 from ortsmith.builder.workspace import Workspace
 from ortsmith.errors import BuildError, RequestError
+from ortsmith.model.products import ORT
 from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.request import BuildRequest
 from ortsmith.prefix.context import Context
@@ -37,10 +41,13 @@ def jobs_for(request: BuildRequest) -> int:
 
 
 def goals(request: BuildRequest, targets: dict[str, CMakeTarget]) -> list[str]:
-    """Only what is shipped: upstream's `all` holds tools that the library never uses."""
+    """Only what is shipped: upstream's `all` holds tools that the library never uses. None means all."""
+    if request.product != ORT or not request.builds_core:
+        return []
     plugins = [f"onnxruntime_providers_{name}" for name in request.providers if PROVIDERS[name].plugin]
     wanted = ["onnxruntime", *plugins, *(["onnxruntime_providers_shared"] if plugins else [])]
     wanted += ["winml_dll"] if "winml" in request.providers else []
+    wanted += ["onnxruntime_pybind11_state"] if request.sdk else []
     if lacking := [name for name in wanted if name not in targets]:
         raise BuildError(f"This source has no target {lacking[0]}. Check that no -D turns it off.")
     return wanted
@@ -52,23 +59,33 @@ class Build:
         self.context, self.request, self.tools, self.workspace, self.setup = context, request, tools, workspace, setup
         self.plan: Plan
         self.env: dict[str, str] = {}
+        self.used: dict[deps.Dependency, Path] = {}
+        self.reduce: Callable[[Path], Reduction] | None = None
+        self.reduction: Reduction | None = None
 
     def configure(self, overlay: Overlay, deps_folder: Path | None) -> None:
         """Does nothing where nothing has changed, and starts afresh where a flag, tool or dependency has."""
         workspace = self.workspace
-        listed = deps.parse(overlay.deps_text)
+        listed = deps.parse(overlay.deps_text) if self.request.builds_core else []
         late_file = workspace.own / "late-dependencies"
         late = late_file.read_text().split() if late_file.exists() else []
         needed = {*deps.expected(listed, self.request), *(d for d in listed if d.name in late)}
         have = deps.from_folder(listed, deps_folder) if deps_folder else deps.fetch(self.context, needed)
+        self.used = {d: have[d.name] for d in needed if d.name in have}
         self._make_plan(overlay, listed)
         staged = overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
         own_files = self._own_files()
+        self.reduction = self.reduce(workspace.source) if self.reduce else None
         applied_once = [value for name, value in staged.items() if name.startswith("cmake/patches/")]
         foundation = key_of(self.plan.arguments, own_files, listed, self.setup, self.plan.version, applied_once)
         stamp = workspace.own / "configured"
         before = stamp.read_text().split() if stamp.exists() and (workspace.tree / "CMakeCache.txt").exists() else []
-        if before == [foundation, _shape(staged)]:
+        if foundation not in before:
+            stamp.unlink(missing_ok=True)
+            remove(workspace.tree)
+        for name, text in self.reduction.generated(per_file=self.plan.speedups).items() if self.reduction else ():
+            write_whole(workspace.tree / name, text.encode())
+        if before == [foundation, _shape(staged)] or (self.request.sdk == "csharp"):  # which has no native half
             return
         for name, text in {**own_files, "speedups.cmake": ""}.items():
             write_whole(workspace.own / name, text.encode())
@@ -77,10 +94,9 @@ class Build:
             stamp.write_text(foundation)
         else:
             self.context.reporter.note(f"Configuring {self.plan.version} for {self.plan.target} in {workspace.root}")
-            stamp.unlink(missing_ok=True)
-            remove(workspace.tree)
             codemodel.ask(workspace.tree)
-            command = [sys.executable, workspace.source / "tools" / "ci_build" / "build.py", *self.plan.arguments]
+            script = [sys.executable, str(workspace.source / "tools" / "ci_build" / "build.py")]
+            command = [*([self.tools.program("cmake")] if self.plan.project else script), *self.plan.arguments]
         while (outcome := self._run(command)).status:
             asked = [d for d in listed if f"{deps.WITHHELD}{d.name}.zip" in outcome.output and d.name not in have]
             if not asked:
@@ -88,6 +104,7 @@ class Build:
             if deps_folder:
                 raise RequestError(f"This build needs {asked[0].name}, and {deps_folder} lacks it. Add it there.")
             have |= deps.fetch(self.context, asked)
+            self.used |= {d: have[d.name] for d in asked}
             late += [dependency.name for dependency in asked]
             write_whole(late_file, " ".join(late).encode())
             staged = overlay.stage(workspace, deps.local_list(listed, have, workspace.root / "deps"))
@@ -95,24 +112,41 @@ class Build:
         codemodel.save(targets, workspace.own / "targets.json")
         stamp.write_text(f"{foundation} {_shape(staged)}")
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**os.environ, **self.env}
+
     def targets(self) -> dict[str, CMakeTarget]:
         """As upstream declares them, before any speed-up."""
         return codemodel.load(self.workspace.own / "targets.json")
 
     def compile(self, jobs: int | None) -> None:
         request, workspace = self.request, self.workspace
-        jobs = jobs or jobs_for(request)
+        workers = distributed.workers_for(self.context, self.tools)
+        local_jobs = jobs or jobs_for(request)
+        jobs = local_jobs + distributed.slots(workers)
+        self.env |= distributed.environment(self.context, workers, local_jobs)
         targets = self.targets()
         wanted = goals(request, targets)
         memory = self.context.store.path(
-            "compiler", key_of(request._replace(static=False), self.plan.version, self.setup)
+            "compiler", key_of(request._replace(static=False, sdk="", python=""), self.plan.version, self.setup)
         )
         misfits: speedups.Misfits = json.loads(memory.read_bytes()) if memory.exists() else {}
         scanner = Scanner(workspace.tree / "ortsmith-scans")
         built = codemodel.closure(targets, wanted) if self.plan.speedups else []
+        strict = wanted == ["onnxruntime"]  # the one link, which reports every missing symbol
+        cut = Cut(self.reduction, built, request, self.context.store, strict=strict) if self.reduction else None
         while True:
-            plans = speedups.plan(built, misfits, scanner, prune=wanted == ["onnxruntime"] and not request.static)
-            for name, text in speedups.render(plans, workspace.own).items():
+            plans = speedups.plan(
+                built,
+                misfits,
+                scanner,
+                prune=strict and not request.static,
+                precompile=not workers,
+                chosen=cut.chosen if cut else {},
+            )
+            files = speedups.render(plans, workspace.own)
+            for name, text in (cut.render(files, workspace.own) if cut else files).items():
                 write_whole(workspace.own / name, text.encode())
             failures, outcome = self._compile_once([] if request.unit_tests else wanted, jobs, plans)
             if not outcome.status:
@@ -122,6 +156,8 @@ class Build:
                     raise self._failure("Compiling", outcome.output)
                 jobs //= 2
                 self.context.reporter.note(f"The compiler was killed for lack of memory. Going on with {jobs} jobs.")
+                continue
+            if cut and cut.widen(outcome.output):
                 continue
             blamed = [speedups.blame(plans, output, errors) for output, errors in failures.items()]
             if not blamed or not all(blamed):
@@ -137,12 +173,14 @@ class Build:
 
     def unit_tests(self) -> None:
         options = ["-C", self.request.config, "--output-on-failure", "--no-tests=error"]
-        if (outcome := self._run([self.tools.program("ctest"), *options], cwd=self.workspace.tree)).status:
-            raise self._failure("Upstream's unit tests", outcome.output)
+        self.step([self.tools.program("ctest"), *options], self.workspace.tree, "Upstream's unit tests")
 
-    def step(self, command: Command) -> None:
-        if (outcome := self._run(command)).status:
-            raise self._failure(Path(command[0]).name, outcome.output)
+    def cmake(self, action: str, tree: Path, *options: str | Path) -> None:
+        self.step([self.tools.program("cmake"), action, tree, "--config", self.request.config, *options])
+
+    def step(self, command: Command, cwd: Path | None = None, title: str = "") -> None:
+        if (outcome := self._run(command, cwd)).status:
+            raise self._failure(title or Path(command[0]).name, outcome.output)
 
     def _compile_once(
         self, wanted: list[str], jobs: int, plans: list[speedups.TargetPlan]
@@ -186,7 +224,7 @@ class Build:
 
     def _make_plan(self, overlay: Overlay, listed: list[deps.Dependency]) -> None:
         parsers = "".join(path.read_text("latin-1") for path in overlay.source.folder.glob("tools/ci_build/build*.py"))
-        self.plan = make_plan(
+        self.plan = plan_for(
             self.request,
             overlay.source.version,
             self.tools,
@@ -197,6 +235,9 @@ class Build:
         store = self.context.store
         cache = os.environ.get("CCACHE_DIR") or store.find("compiler", "ccache") or store.path("compiler", "ccache")
         self.env = {**self.plan.env, "CCACHE_DIR": str(cache), "NINJA_STATUS": "[%f/%t] "}
+        self.env |= {"CCACHE_REMOTE_STORAGE": remote} if (remote := self.context.settings.remote_cache) else {}
+        if "python" in self.tools.found:  # GenAI's scripts call the environment's programs by name
+            self.env["PATH"] = f"{Path(self.tools.found['python']).parent}{os.pathsep}{os.environ.get('PATH', '')}"
 
     def _run(
         self, command: Command, cwd: Path | None = None, watch: Callable[[str], bool] = lambda line: False

@@ -63,8 +63,13 @@ class Scanner:
         write_whole(self._memory, msgspec.msgpack.encode({digest: self._scans[digest] for digest in self._used}))
 
 
+def without_noise(text: str) -> str:
+    """With no comment and no string."""
+    return _NOISE.sub(" ", text.replace("\r\n", "\n"))
+
+
 def scan(text: str) -> Scan:
-    code = _NOISE.sub(" ", text.replace("\r\n", "\n"))
+    code = without_noise(text)
     macros: set[str] = set()
     configures = False
     for directive, rest in _DIRECTIVE.findall(code):

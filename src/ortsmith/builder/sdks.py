@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ortsmith.builder.toolchain import kind_of
+from ortsmith.model.products import ORT
 from ortsmith.model.request import BuildRequest
 from ortsmith.model.targets import Target
 from ortsmith.model.versions import numbers
@@ -28,11 +29,18 @@ class Kit(NamedTuple):
     """Patterns of folders, which may hold `$VARIABLES`. Of several matches the newest wins."""
     proof: tuple[str, ...]
     """Patterns of files, one of which the folder has to hold."""
+    program: str = ""
+    """Where it lies in the folder. One on PATH gives the folder away."""
 
 
 KITS = {
     "cuda": Kit(
-        "the CUDA toolkit", "--cuda-home", ("CUDA_HOME", "CUDA_PATH"), ("/usr/local/cuda", "/opt/cuda"), ("bin/nvcc*",)
+        "the CUDA toolkit",
+        "--cuda-home",
+        ("CUDA_HOME", "CUDA_PATH"),
+        ("/usr/local/cuda", "/opt/cuda"),
+        ("bin/nvcc*",),
+        "bin/nvcc",
     ),
     "cudnn": Kit(
         "cuDNN",
@@ -65,8 +73,23 @@ KITS = {
         ("$ANDROID_HOME/ndk/*", "$ANDROID_SDK_ROOT/ndk/*", "~/Android/Sdk/ndk/*", "~/Library/Android/sdk/ndk/*"),
         ("build/cmake/android.toolchain.cmake",),
     ),
+    "android_sdk": Kit(
+        "the Android SDK",
+        "--android-home",
+        ("ANDROID_HOME", "ANDROID_SDK_ROOT"),
+        ("~/Android/Sdk", "~/Library/Android/sdk"),
+        ("platform-tools/adb*",),
+    ),
+    "jdk": Kit("a JDK", "--java-home", ("JAVA_HOME",), (), ("include/jni.h",), "bin/javac"),
+    "dotnet": Kit("the .NET SDK, 8 or later", "--dotnet-home", ("DOTNET_ROOT",), (), ("sdk/*/dotnet.dll",), "dotnet"),
 }
-_KITS_FOR = {"cuda": ("cuda", "cudnn"), "tensorrt": ("tensorrt",), "migraphx": ("rocm",), "openvino": ("openvino",)}
+_KITS_FOR: dict[str, tuple[str, ...]] = {
+    "cuda": ("cuda", "cudnn"),
+    "tensorrt": ("tensorrt",),
+    "migraphx": ("rocm",),
+    "openvino": ("openvino",),
+}
+_KITS_FOR |= {"java": ("jdk",), "csharp": ("dotnet",)}
 
 
 class Survey(NamedTuple):
@@ -78,8 +101,14 @@ class Survey(NamedTuple):
 
 
 def kits_for(request: BuildRequest) -> list[str]:
-    ndk = ["ndk"] if request.target.system == "android" else []
-    return [*ndk, *(kit for provider in request.providers for kit in _KITS_FOR.get(provider, ()))]
+    kits = [kit for name in (*request.providers, *request.sdks) for kit in _KITS_FOR.get(name, ())]
+    if request.product != ORT:
+        kits = [kit for kit in kits if kit != "cudnn"]
+    if not request.builds_core:
+        kits = list(_KITS_FOR.get(request.sdk, ()))
+    if request.target.system == "android":
+        kits = ["ndk", *kits, *(["android_sdk"] if "java" in request.sdks else [])]
+    return kits
 
 
 def hosts_for(target: Target) -> tuple[str, ...]:
@@ -100,6 +129,10 @@ def survey(request: BuildRequest, host: Target) -> Survey:
         _FINDERS[kind](request, host, result)
     for name in kits_for(request):
         _find_kit(name, dict(request.homes).get(name), result)
+    if request.genai.guidance and not shutil.which("cargo"):
+        result.missing.append("Rust's cargo, for guidance (install it with rustup)")
+    if request.product != ORT and request.builds_core and not shutil.which("git"):
+        result.missing.append("git, through which GenAI takes its dependencies")
     return result
 
 
@@ -109,8 +142,8 @@ def _find_kit(name: str, named: Path | None, result: Survey) -> None:
     if not named:
         patterns = [os.path.expandvars(p.replace("$cuda", result.found.get("cuda", "$cuda"))) for p in kit.usual]
         folders = [*folders, *(f for p in patterns for f in sorted(glob(os.path.expanduser(p)), key=numbers)[::-1])]
-        if name == "cuda" and (nvcc := shutil.which("nvcc")):
-            folders.append(str(Path(nvcc).resolve().parent.parent))
+        if kit.program and (program := shutil.which(Path(kit.program).name)):
+            folders.append(str(Path(program).resolve().parents[kit.program.count("/")]))
     for folder in map(Path, folders):
         for proof in (path for pattern in kit.proof for path in folder.glob(pattern)):
             result.found[name] = folder.absolute().as_posix()

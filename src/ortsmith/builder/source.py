@@ -2,26 +2,24 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from ortsmith.builder.git import REMOTE, Remote
 from ortsmith.builder.workspace import MARKER
 from ortsmith.errors import RequestError, UnavailableError
 from ortsmith.model import manifest as manifests
 from ortsmith.model.manifest import Input
+from ortsmith.model.products import GENAI
 from ortsmith.model.request import SourceRequest
-from ortsmith.model.versions import OLDEST, Version, read_version
+from ortsmith.model.versions import Version, Wish, read_version
 from ortsmith.prefix.context import Context
-from ortsmith.system.files import file_hash, key_of, remove, write_whole
-from ortsmith.system.process import run
+from ortsmith.system.files import file_hash, key_of, write_whole
 from ortsmith.system.snapshot import snapshot
 from ortsmith.system.text import redact
 
-UPSTREAM = "https://github.com/microsoft/onnxruntime.git"
-_UNNEEDED_SUBMODULES = ("emsdk", "libprotobuf-mutator")
+_ADVICE = "Name a mirror of the repository in ORTSMITH_{}SOURCE_URL, or pass --source with a folder or an archive."
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.\w+)?)(\?.*)?$", re.IGNORECASE)
-_REMOTE = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
 
 
 class Source(NamedTuple):
@@ -34,15 +32,15 @@ class Source(NamedTuple):
 
 def local_version(request: SourceRequest) -> Version | None:
     """The version, where that takes no network and no unpacking."""
-    path = Path(request.location or "", "VERSION_NUMBER")
+    path = Path(request.location or "", request.product.version_file)
     if request.location and not request.ref and path.is_file():
         return read_version(path.read_text("utf-8-sig"))
     return request.wish.version
 
 
 def resolve_source(context: Context, request: SourceRequest) -> Source:
-    location = request.location
-    remote = location is None or bool(_REMOTE.match(location))
+    location, product = request.location, request.product
+    remote = location is None or bool(REMOTE.match(location))
     if location is not None and not remote and not os.path.exists(location):
         raise RequestError(f"--source {location} does not exist. Name a folder, an archive or a git URL.")
     if location and (_ARCHIVE.search(location) if remote else os.path.isfile(location)):
@@ -53,15 +51,18 @@ def resolve_source(context: Context, request: SourceRequest) -> Source:
         folder, origin, name = Path(location).resolve(), "folder", Path(location).resolve().name
     else:
         url = location if location and remote else os.path.abspath(location) if location else ""
-        folder, origin, name = _from_git(context, url or context.settings.mirrors.get("source", UPSTREAM), request)
-    if not (folder / "VERSION_NUMBER").is_file() or not (folder / "cmake" / "deps.txt").is_file():
-        raise RequestError(
-            f"{redact(location or name)} is not ONNX Runtime's source: it has no VERSION_NUMBER and cmake/deps.txt. "
-            "Name the top of the tree."
+        upstream = context.settings.mirrors.get(
+            f"{product.mirror}source", f"https://github.com/{product.repository}.git"
         )
-    version = read_version((folder / "VERSION_NUMBER").read_text("utf-8-sig"))
-    if version is None or version < OLDEST:
-        raise RequestError(f"The source is version {version or 'unknown'}. Use 1.16 or later.")
+        folder, origin, name = _from_git(context, url or upstream, request)
+    if not (folder / product.version_file).is_file() or not (folder / "cmake" / "deps.txt").is_file():
+        raise RequestError(
+            f"{redact(location or name)} is not {product.title}'s source: "
+            f"it has no {product.version_file} and cmake/deps.txt. Name the top of the tree, or another --product."
+        )
+    version = read_version((folder / product.version_file).read_text("utf-8-sig"))
+    if version is None or version < product.oldest:
+        raise RequestError(f"The source is version {version or 'unknown'}. Use {Wish(product.oldest)} or later.")
     wished = request.wish.version
     if wished and not request.wish.admits(version := version._replace(pre=wished.pre or version.pre)):
         raise RequestError(f"The source is version {version}, not {request.wish}. Leave the version out, or match it.")
@@ -69,12 +70,23 @@ def resolve_source(context: Context, request: SourceRequest) -> Source:
     return Source(folder, version, files, Input("source", origin, name, str(version), digest(files)))
 
 
+def checkout_around(folder: Path) -> Path | None:
+    """The GenAI checkout that `folder` is in."""
+    marks = (GENAI.version_file, "cmake/deps.txt", f"src/{GENAI.header}")
+    return next((top for top in (folder, *folder.parents) if all((top / mark).is_file() for mark in marks)), None)
+
+
 def tree_hashes(context: Context, folder: Path) -> dict[str, str]:
     """Without upstream's `build/`, and without what ortsmith has put inside the folder."""
 
     def is_input(name: str, path: str) -> bool:
         made_by_us = name.count("/") < 2 and any(os.path.exists(f"{path}/{m}") for m in (MARKER, manifests.NAME))
-        ignored = name == "build" or name.endswith("__pycache__") or path == str(context.store.root)
+        ignored = (
+            name == "build"
+            or name.endswith("__pycache__")
+            or os.path.exists(f"{path}/pyvenv.cfg")
+            or path == str(context.store.root)
+        )
         return not (made_by_us or ignored)
 
     return snapshot(folder, context.store, is_input)
@@ -108,27 +120,17 @@ def _from_archive(context: Context, location: str, sha256: str | None, *, remote
 
 
 def _from_git(context: Context, url: str, request: SourceRequest) -> tuple[Path, str, str]:
-    def git(*arguments: str, cwd: Path | None = None) -> str:
-        if context.settings.offline and _REMOTE.match(url):
-            raise UnavailableError("That source is not in the cache. Run once without --offline, or name --source DIR.")
-        outcome = run(["git", *arguments], cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0"})
-        if outcome.status:
-            raise UnavailableError(
-                f"Cannot get the source from {redact(url)}: {outcome.output.strip()[-400:]}\n"
-                "Name a mirror of the repository in ORTSMITH_SOURCE_URL, or pass --source with a folder or an archive."
-            )
-        return outcome.output
-
     ref, wish = request.ref, request.wish
     if ref and ref.startswith("-"):
         raise RequestError(f"{ref!r} is not a git ref. Name a tag, a branch or a commit.")
+    remote = Remote(context, url, _ADVICE.format(request.product.mirror.upper()))
     memory = context.store.path("requests", key_of(url, ref, wish))
     if ref and re.fullmatch(r"[0-9a-f]{40}", ref):
         commit = ref
     elif memory.exists() and (context.settings.offline or (wish.exact and not ref)):  # a release's tag stays put
         commit, ref = memory.read_text().split()
     else:
-        listed = {name: value for value, name in re.findall(r"^(\w{40})\t(\S+)$", git("ls-remote", "--", url), re.M)}
+        listed = remote.refs()
         if ref is None:
             tags = {
                 v: name for name in listed if (v := read_version(name.removeprefix("refs/tags/"))) and wish.admits(v)
@@ -139,19 +141,4 @@ def _from_git(context: Context, url: str, request: SourceRequest) -> tuple[Path,
         if not commit:
             raise UnavailableError(f"{redact(url)} has no {ref}. Name a tag, a branch or a full commit with --ref.")
         write_whole(memory, f"{commit} {ref}".encode())
-
-    def clone(folder: Path) -> None:
-        context.reporter.note(f"Fetching {ref} from {redact(url)}")
-        git("init", "-q", cwd=folder)
-        git("remote", "add", "--", "origin", url, cwd=folder)
-        git("fetch", "-q", "--depth=1", "origin", str(ref), cwd=folder)
-        git("-c", "core.autocrlf=false", "checkout", "-q", commit, cwd=folder)
-        modules = (folder / ".gitmodules").read_text() if (folder / ".gitmodules").exists() else ""
-        needed = [path for path in re.findall(r"path\s*=\s*(.+)", modules) if not path.endswith(_UNNEEDED_SUBMODULES)]
-        if needed:
-            git("submodule", "update", "-q", "--init", "--depth=1", "--jobs=4", "--", *needed, cwd=folder)
-        remove(folder / ".git")  # with the address and any credentials in it
-
-    if not shutil.which("git"):
-        raise RequestError("Fetching the source needs git. Install it, or pass --source with a folder or an archive.")
-    return context.store.ensure("sources", commit, clone), "git", commit
+    return remote.checkout(commit, str(ref)), "git", commit

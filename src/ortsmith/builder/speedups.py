@@ -6,7 +6,7 @@ the contents of their files: remembering them saves time and never changes the r
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -39,16 +39,19 @@ class Recipe:
     batch: bool = True
     cold: bool = False
     """The code runs while a model loads, never while it infers: optimise it for size."""
+    cold_if_cut: bool = False
+    """It runs only between kernels, which a runtime that is made to be small can afford."""
 
 
 RECIPES = {
     "onnxruntime_providers": Recipe(_KERNELS),
     "onnxruntime_optimizer": Recipe((*_ORT, "core/graph/graph_utils.h", "core/optimizer/initializer.h"), cold=True),
-    "onnxruntime_framework": Recipe(_ORT),
-    "onnxruntime_session": Recipe(_ORT),
+    "onnxruntime_framework": Recipe(_ORT, cold_if_cut=True),
+    "onnxruntime_session": Recipe(_ORT, cold_if_cut=True),
     "onnxruntime_graph": Recipe(_ORT, cold=True),
     "onnxruntime_common": Recipe(),
     "onnxruntime_mlas": Recipe(),
+    "onnxruntime_util": Recipe(batch=False),
     "onnx": Recipe((*_STD, "onnx/defs/schema.h"), cold=True),
     "onnx_proto": Recipe(batch=False, cold=True),
     "libprotobuf-lite": Recipe(),
@@ -90,8 +93,19 @@ Misfits = dict[str, int]
 """For a batch, the member before which to cut it; 0 dissolves it. For a file or a target, only the key counts."""
 
 
-def plan(targets: Iterable[CMakeTarget], misfits: Misfits, scanner: Scanner, *, prune: bool) -> list[TargetPlan]:
-    """`prune` is safe only where a link reports every missing symbol."""
+def plan(
+    targets: Iterable[CMakeTarget],
+    misfits: Misfits,
+    scanner: Scanner,
+    *,
+    prune: bool,
+    precompile: bool = True,
+    chosen: Mapping[str, Collection[Path]] = {},
+) -> list[TargetPlan]:
+    """`prune` is safe only where a link reports every missing symbol.
+
+    Of a target in `chosen` only those sources are compiled, each alone, so that another choice reuses their objects.
+    """
     plans = []
     for target in targets:
         if prune and _ALL_NEEDED not in misfits and _SELDOM_LINKED.fullmatch(target.name):
@@ -100,9 +114,16 @@ def plan(targets: Iterable[CMakeTarget], misfits: Misfits, scanner: Scanner, *, 
         recipe = next((r for pattern, r in RECIPES.items() if fnmatchcase(target.name, pattern)), None)
         if recipe is None:
             continue
-        planned = TargetPlan(target.name, () if target.name in misfits else recipe.headers, recipe.cold)
+        worth_it = precompile and target.name not in misfits and len(target.sources) > 2
+        planned = TargetPlan(
+            target.name, recipe.headers if worth_it else (), recipe.cold or (bool(chosen) and recipe.cold_if_cut)
+        )
+        kept = chosen.get(target.name, target.sources)
+        planned.left_out = [
+            path for path in (*target.sources, *target.special) if target.name in chosen and path not in kept
+        ]
         planned.plain += target.special
-        sources = [path for path in sorted(target.sources) if path.is_file()]
+        sources = [path for path in sorted(kept) if path.is_file()]
         hashes = {path: file_hash(path) for path in sources}
         keys = {path: key_of(target.name, value) for path, value in hashes.items()}
         scans = {path: scanner.scan(path, value) for path, value in hashes.items()}
@@ -113,7 +134,7 @@ def plan(targets: Iterable[CMakeTarget], misfits: Misfits, scanner: Scanner, *, 
             for path, found in scans.items()
             if recipe.batch and not found.loner and path not in planned.plain and _REGISTRIES.isdisjoint(found.words)
         }
-        waiting = _group(sociable)
+        waiting = [] if target.name in chosen and recipe.headers else _group(sociable)
         while waiting:
             files = waiting.pop(0)
             key = key_of([keys[path] for path in files])
@@ -149,7 +170,10 @@ def blame(plans: Sequence[TargetPlan], output_file: str, errors: str) -> Misfits
     batches = [batch for target in plans for batch in target.batches]
     match = _OBJECT.search(output_file)
     if match is None:  # a link, whose errors name the objects
-        if any(target.left_out for target in plans) and "undefined" in errors.lower():
+        if (
+            any(_SELDOM_LINKED.fullmatch(target.name) and target.left_out for target in plans)
+            and "undefined" in errors.lower()
+        ):
             return {_ALL_NEEDED: 1}
         return {batch.key: 0 for batch in batches if f"{batch.name}.o" in errors}
     for target in (target for target in plans if target.name == match[1]):

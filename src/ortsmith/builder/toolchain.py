@@ -72,8 +72,19 @@ def specs(request: BuildRequest, host: Target) -> tuple[str, ...]:
 
 
 def clang(tools: Tools, target: Target, name: str = "clang") -> list[str]:
-    """conda's default config would add its own headers, libraries and an rpath."""
-    return [tools.program(f"{conda_triple(target)}-{name}").as_posix(), "--no-default-config"]
+    """conda's default config would add its own headers, libraries and an rpath. A worker knows it by this name."""
+    return [tools.program(f"{conda_triple(target)}-{name}-{LLVM}").as_posix(), "--no-default-config"]
+
+
+def through(workspace: Path, tools: Tools) -> Tools:
+    """The same tools behind a link in the build folder: a command line then holds no path of this machine's cache."""
+    if tools.host.system == "windows":
+        return tools
+    link = workspace / "tools"
+    if not link.is_symlink() or link.readlink() != tools.root:
+        link.unlink(missing_ok=True)
+        link.symlink_to(tools.root)
+    return tools._replace(root=link)
 
 
 def name_compilers(tools: Tools, target: Target) -> None:

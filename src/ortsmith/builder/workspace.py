@@ -31,6 +31,20 @@ class Workspace(NamedTuple):
         return self.root / self.config
 
     @property
+    def hook(self) -> Path:
+        return self.own / "hook.cmake"
+
+    @property
+    def core(self) -> Path:
+        """Our copy of the prefix that an SDK is built against."""
+        return self.root / "core"
+
+    @property
+    def runtime(self) -> Path:
+        """ONNX Runtime, in the layout that GenAI wants."""
+        return self.root / "ort"
+
+    @property
     def log(self) -> Path:
         return self.root / "build.log"
 
@@ -54,5 +68,6 @@ class Workspace(NamedTuple):
 
     def clean(self) -> None:
         """Removes what a build writes. Anything else that the user has put here stays."""
-        for name in (self.own.name, self.source.name, self.log.name, "deps", "packages", *CONFIGS):
+        ours = (self.own, self.source, self.log, self.core, self.runtime)
+        for name in (*(path.name for path in ours), "deps", "packages", "tools", "python", "avd", *CONFIGS):
             remove(self.root / name)

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 
 from ortsmith.checks.subject import Library, Subject
+from ortsmith.model.products import GENAI, ORT
 from ortsmith.model.targets import describe
-from ortsmith.model.versions import numbers
-from ortsmith.prefix.identify import PLUGIN
+from ortsmith.model.versions import Version, numbers, read_version
+from ortsmith.prefix.identify import GENAI_PLUGIN, PLUGIN
 from ortsmith.system.binary import Binary
 
 _VERSION_FAMILIES = {"glibc": "GLIBC", "libstdc++": "GLIBCXX", "cxxabi": "CXXABI"}
@@ -48,13 +49,13 @@ def facts_of(subject: Subject, library: Library) -> Facts:
         for stem, major in gpu_libraries(part).values():
             if stem in _GPU_FACTS and major:
                 requires[_GPU_FACTS[stem]] = major[:2]  # cudart64_110.dll is CUDA 11
-    packaged = re.findall(r"genai-(\d+\.\d+\.\d+)", library.name) if identity.product == "genai" else []
+    version = version_of(subject, library)
     return Facts(
         file=library.name,
         format=binary.format,
         kind=binary.kind,
         product=identity.product or None,
-        version=str(identity.version) if identity.version else next(iter(packaged), None),
+        version=str(version) if version else None,
         target=describe(library.system, binary.arch),
         providers=identity.providers,
         requires=requires,
@@ -65,7 +66,23 @@ def facts_of(subject: Subject, library: Library) -> Facts:
 
 
 def plugins_of(subject: Subject, main: Library) -> list[Library]:
-    return [x for x in subject.libraries if x.folder == main.folder and PLUGIN.fullmatch(x.path.name)]
+    beside = (x for x in subject.libraries if x.folder == main.folder)
+    return [x for x in beside if PLUGIN.fullmatch(x.path.name) or GENAI_PLUGIN.fullmatch(x.path.name)]
+
+
+def runtime_beside(subject: Subject, genai: Library) -> Library | None:
+    """The ONNX Runtime that this GenAI loads from its own folder."""
+    mains = (x for x in subject.libraries if x.identity.main and x.identity.product == ORT.name)
+    return next((x for x in mains if (x.folder, x.binary.arch) == (genai.folder, genai.binary.arch)), None)
+
+
+def version_of(subject: Subject, library: Library) -> Version | None:
+    """Before 0.15 a GenAI library does not state its version, and its prefix or its package's name may."""
+    if library.identity.version or library.identity.product != GENAI.name:
+        return library.identity.version
+    recorded = [p.manifest.version for p in subject.prefixes if library.name == f"{p.name}/{p.manifest.library}"]
+    named = re.findall(r"genai(?:_[a-z]+)?-(\d+\.\d+\.\d+)", library.name)
+    return next(map(read_version, (*recorded, *named)), None)
 
 
 def gpu_libraries(library: Library) -> dict[str, tuple[str, str]]:

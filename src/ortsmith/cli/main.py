@@ -28,10 +28,16 @@ for command in (build.command, pack.pack, pack.recipe):
 @options.version
 @options.targets
 @options.providers
+@options.product
 @options.output
 @options.origin
-@click.option("--from", "from_path", metavar="PATH", help="A folder, archive, wheel or Python environment.")
+@click.option(
+    "--from", "from_path", metavar="PATH", type=options.PATH, help="A folder, archive, wheel or Python environment."
+)
 @click.option("--cuda", type=int, metavar="MAJOR", help="The CUDA major version. Implies -p cuda.")
+@options.ort
+@options.ort_home
+@options.winml_sdk
 @options.offline
 @options.as_json
 @options.verbose
@@ -44,13 +50,20 @@ def get(as_json: bool, verbose: bool, **arguments: Any) -> None:
 
 
 @cli.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", nargs=-1, required=True, type=options.PATH)
 @options.targets
 @options.providers
 @click.option("--glibc", metavar="V", help="The oldest glibc that the input has to run on.")
-@click.option("--header", metavar="FILE", help="A public C header to compare the exports with.")
+@click.option("--header", metavar="FILE", type=options.PATH, help="A public C header to compare the exports with.")
 @click.option("--run", is_flag=True, help="Run an inference. This executes the input's code.")
-@click.option("--model", "models", multiple=True, metavar="FILE", help="Load and run this model too. Repeatable.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="FILE|DIR",
+    type=options.PATH,
+    help="Run this model, or generate with this GenAI model. Repeatable.",
+)
 @click.option("--timeout", type=float, default=120, metavar="SECONDS", help="For each run. [default: 120]")
 @options.offline_anyway
 @options.as_json
@@ -68,6 +81,7 @@ def check(as_json: bool, verbose: bool, **arguments: Any) -> None:
 @options.version
 @options.targets
 @options.providers
+@options.product
 @options.origin
 @options.offline
 @options.as_json
@@ -92,7 +106,7 @@ def list_(as_json: bool, verbose: bool, **arguments: Any) -> None:
 
 
 @cli.command()
-@click.argument("prefix")
+@click.argument("prefix", type=options.PATH)
 @click.option(
     "--shell",
     type=click.Choice(["sh", "fish", "powershell"], case_sensitive=False),

@@ -57,6 +57,9 @@ origin = click.option(
     shell_complete=completing("settings", "ORIGINS"),
     help="Only this origin: pypi, maven, npm, nuget, github or conda.",
 )
+ort = click.option("--ort", metavar="VERSION", help="GenAI's ONNX Runtime. [default: the one it was released with]")
+ort_home = click.option("--ort-home", metavar="PATH", type=PATH, help="The same, as a prefix, folder or package.")
+winml_sdk = click.option("--winml-sdk-version", metavar="V", help="With -p winml, the package that has the runtime.")
 offline = click.option("--offline", is_flag=True, help="Use only the cache.")
 # Shared options, for the commands on which they change nothing.
 offline_anyway = click.option("--offline", is_flag=True, hidden=True, expose_value=False)

@@ -74,12 +74,16 @@ def plan_text(plan: "Plan") -> str:
         listed = list(items)
         return [f"  {title}:", *(f"    {item}" for item in listed)] if listed else []
 
-    flags = shlex.join(plan.arguments[: plan.arguments.index("--cmake_extra_defines")]).replace(" --", "\n    --")
+    generator = ["-G" if plan.project else "--cmake_generator", plan.generator]
+    flags = shlex.join([*plan.flags, *generator]).replace(" --", "\n    --")
     lines = [
-        f"{plan.target}: ONNX Runtime {plan.version}, {plan.toolchain} toolchain",
+        f"{plan.target}: {plan.product} {plan.version}, {plan.toolchain} toolchain",
         *section("from conda-forge", [" ".join(plan.packages)]),
-        *section("configure with tools/ci_build/build.py", [flags]),
-        *section("--cmake_extra_defines", (f"{name}={value}" for name, value in plan.defines.items())),
+        *section(f"configure with {'cmake' if plan.project else 'tools/ci_build/build.py'}", [flags]),
+        *section(
+            "-D" if plan.project else "--cmake_extra_defines",
+            (f"{name}={value}" for name, value in plan.defines.items()),
+        ),
         *section("environment", (f"{name}={value}" for name, value in plan.env.items())),
         *section("compile with", [shlex.join(plan.compile_flags)]),
         *section("link with", [shlex.join(plan.link_flags)] if plan.link_flags else []),

@@ -62,7 +62,7 @@ class Source(NamedTuple):
 
     @property
     def system_libraries(self) -> list[str]:
-        return link_flags((self.path / "lib/pkgconfig/onnxruntime.pc").read_text("utf-8")) if self.static else []
+        return link_flags((self.path / f"lib/pkgconfig/{self.stem}.pc").read_text("utf-8")) if self.static else []
 
     def tree(self, folder: str = "") -> dict[str, Entry]:
         """The files and links in `folder`, by their names in it."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ortsmith.formats.archive import name_of
 from ortsmith.formats.base import Artifact, Options, Source, require_distinct, text_artifact
 from ortsmith.model.manifest import Input, Manifest
-from ortsmith.model.products import ORT, PRODUCTS, Product
+from ortsmith.model.products import PRODUCTS, Product
 
 _LIBRARIES = ("dependency", "companion")
 
@@ -28,7 +28,6 @@ def _bill(manifest: Manifest) -> dict[str, object]:
         ),
     }
     components = [_component(number, given) for number, given in enumerate(manifest.inputs)]
-    components += [_product(ORT, manifest.runtime.version)] if manifest.runtime else []
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -43,7 +42,7 @@ def _bill(manifest: Manifest) -> dict[str, object]:
 
 
 def _product(product: Product, version: str) -> dict[str, object]:
-    purl = f"pkg:github/microsoft/{product.stem}@v{version}"
+    purl = f"pkg:github/{product.repository}@v{version}"
     named = {"type": "library", "bom-ref": purl, "name": product.stem, "version": version, "purl": purl}
     return {**named, "licenses": [{"license": {"id": "MIT"}}]}
 

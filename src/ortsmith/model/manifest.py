@@ -55,11 +55,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     library: str
     """The main library's path in the prefix."""
     headers: str
-    """The version of the headers, which is never newer than the library."""
+    """The version of the headers, which is never newer than the library. Empty where GenAI has none."""
     runtime: Paired | None = None
     inputs: tuple[Input, ...]
     build: dict[str, str] = {}
     """The options and tools of a source build."""
+    sizes: dict[str, int] = {}
+    """Of a runtime that was cut to models: the bytes of the `library`, of the `official` one, and of its parts."""
     proofs: tuple[Proof, ...] = ()
     findings: tuple[Finding, ...] = ()
     files: dict[str, str] = {}

@@ -14,14 +14,42 @@ class Product(NamedTuple):
     oldest: Version
     entry_point: str
     header: str
+    version_file: str
+    repository: str
+    mirror: str = ""
+    """What starts the names of its own mirrors' settings."""
 
     def __str__(self) -> str:
         return self.name
 
 
-ORT = Product("onnxruntime", "ONNX Runtime", "onnxruntime", OLDEST, "OrtGetApiBase", "onnxruntime_c_api.h")
-GENAI = Product("genai", "ONNX Runtime GenAI", "onnxruntime-genai", Version(0, 7), "OgaCreateModel", "ort_genai_c.h")
+ORT = Product(
+    "onnxruntime",
+    "ONNX Runtime",
+    "onnxruntime",
+    OLDEST,
+    "OrtGetApiBase",
+    "onnxruntime_c_api.h",
+    "VERSION_NUMBER",
+    "microsoft/onnxruntime",
+)
+GENAI = Product(
+    "genai",
+    "ONNX Runtime GenAI",
+    "onnxruntime-genai",
+    Version(0, 7),
+    "OgaCreateModel",
+    "ort_genai_c.h",
+    "VERSION_INFO",
+    "microsoft/onnxruntime-genai",
+    "genai_",
+)
 PRODUCTS = {product.name: product for product in (ORT, GENAI)}
+
+GENAI_CONFIG = "genai_config.json"
+"""The file that makes a folder a GenAI model."""
+GENAI_SWITCHES = {"cuda": "USE_CUDA", "directml": "USE_DML", "winml": "USE_WINML"}
+"""The providers that GenAI is built for, with their CMake options."""
 
 _LEAST_RUNTIME = {
     Version(0, 7): Version(1, 21),
@@ -48,10 +76,17 @@ def least_runtime(genai: Version) -> Version:
     return max((runtime for first, runtime in _LEAST_RUNTIME.items() if first[:2] <= genai[:2]), default=OLDEST)
 
 
+def newest_genai(runtime: Version) -> Version | None:
+    """The last series that works with this ONNX Runtime. None if all that we know do."""
+    too_new = [first.minor for first, needed in _LEAST_RUNTIME.items() if needed[:3] > runtime[:3]]
+    return Version(0, min(too_new) - 1) if too_new else None
+
+
 def misfit(genai: Version, runtime: Version) -> str:
     """Why the two do not go together, and which versions do. Empty if they do."""
-    if runtime[:3] >= (least := least_runtime(genai))[:3]:
+    least, last = least_runtime(max(genai, GENAI.oldest)), newest_genai(runtime)
+    if runtime[:3] >= least[:3]:
         return ""
-    first_too_new = min(first for first, needed in _LEAST_RUNTIME.items() if needed[:3] > runtime[:3])
-    older = f", or GenAI 0.{first_too_new.minor - 1} or older" if first_too_new > GENAI.oldest else ""
-    return f"GenAI {genai} does not work with ONNX Runtime {runtime}. Use ONNX Runtime {least} or later{older}."
+    older = f", or GenAI 0.{last.minor} or older" if last and last >= GENAI.oldest else ""
+    name = f"GenAI {genai}" if genai >= GENAI.oldest else "GenAI"
+    return f"{name} does not work with ONNX Runtime {runtime}. Use ONNX Runtime {least} or later{older}."

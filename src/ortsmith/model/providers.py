@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ortsmith.errors import RequestError
 from ortsmith.model.names import lookup
+from ortsmith.model.products import GENAI_SWITCHES, ORT, Product
 from ortsmith.model.targets import TARGETS, Target
 
 
@@ -56,8 +57,15 @@ def parse_providers(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in PROVIDERS if name in chosen - {"cpu"})
 
 
-def require_possible(target: Target, providers: Iterable[str]) -> None:
+def require_possible(target: Target, providers: Iterable[str], product: Product = ORT) -> None:
+    if product != ORT and target.name in ("win-x86", "linux-armhf"):
+        raise RequestError(f"GenAI does not exist for {target}. Choose a 64-bit target.")
     for provider in (PROVIDERS[name] for name in providers):
+        if product != ORT and provider.name not in GENAI_SWITCHES:
+            raise RequestError(
+                f"GenAI is made for cpu, {', '.join(GENAI_SWITCHES)}. "
+                f"For {provider}, name a runtime that has it with --ort-home."
+            )
         if not provider.fits(target):
             where = ", ".join(name for name, other in TARGETS.items() if provider.fits(other))
             instead = ", ".join(name for name, other in PROVIDERS.items() if other.fits(target))

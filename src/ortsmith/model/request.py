@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from ortsmith.model.products import ORT, Product
 from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.targets import Target
 from ortsmith.model.versions import Wish
 
 CONFIGS = ("Release", "RelWithDebInfo", "MinSizeRel", "Debug")
+SDKS = ("python", "java", "csharp")
 FORMATS = ("tgz", "zip", "conan", "xcframework", "aar", "sbom")
 
 
@@ -17,6 +19,7 @@ class GetRequest(NamedTuple):
     providers: tuple[str, ...] = ()
     cuda: int | None = None
     origin: str | None = None
+    product: Product = ORT
 
     def __str__(self) -> str:
         providers = [f"CUDA {self.cuda}" if name == "cuda" and self.cuda else name for name in self.providers]
@@ -31,6 +34,18 @@ class SourceRequest(NamedTuple):
     sha256: str | None = None
     patches: tuple[Path, ...] = ()
     deps: Path | None = None
+    product: Product = ORT
+
+
+class GenaiOptions(NamedTuple):
+    bindings: tuple[str, ...] = ()
+    """The SDKs that are built with the core."""
+    examples: bool = False
+    guidance: bool = False
+    framework: bool = False
+    emulator: bool = False
+    winml_sdk: str | None = None
+    generator: str | None = None
 
 
 class BuildRequest(NamedTuple):
@@ -51,7 +66,24 @@ class BuildRequest(NamedTuple):
     defines: tuple[str, ...] = ()
     unit_tests: bool = False
     homes: tuple[tuple[str, Path], ...] = ()
-    """Folders that the user named, by SDK: cuda, cudnn, tensorrt, rocm, openvino, ndk."""
+    """Folders that the user named, by SDK: cuda, cudnn, tensorrt, rocm, openvino, ndk, android_sdk, jdk, dotnet."""
+    product: Product = ORT
+    cut: str = ""
+    """For a runtime that is cut to models, which of them it reads: `ort`, or `onnx` too."""
+    sdk: str = ""
+    """The one SDK to make, in place of a prefix."""
+    python: str = ""
+    """The version that a wheel is for."""
+    genai: GenaiOptions = GenaiOptions()
+
+    @property
+    def sdks(self) -> tuple[str, ...]:
+        return (self.sdk,) if self.sdk else self.genai.bindings
+
+    @property
+    def builds_core(self) -> bool:
+        """ONNX Runtime's Python module holds the core's objects, where every other SDK links the finished library."""
+        return not self.sdk or (self.product, self.sdk) == (ORT, "python")
 
     @property
     def has_plugins(self) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ORIGINS = ("pypi", "maven", "npm", "nuget", "github", "conda")
+WORKER_PORT = 3632
 
 
 class Settings(NamedTuple):
@@ -13,3 +14,7 @@ class Settings(NamedTuple):
     mirrors: Mapping[str, str]
     """Addresses by name: ORTSMITH_PYPI_URL is `pypi`."""
     offline: bool
+    remote_cache: str = ""
+    """The address of ccache's remote storage."""
+    workers: tuple[str, ...] = ()
+    """distcc's, each as HOST:PORT/SLOTS."""

@@ -45,11 +45,12 @@ class Wish(NamedTuple):
 
     version: Version | None = None
     exact: bool = False
+    oldest: Version = OLDEST
 
     def admits(self, version: Version) -> bool:
         if self.exact:
             return version == self.version
-        return not version.pre and version >= OLDEST and (self.version is None or version[:2] == self.version[:2])
+        return not version.pre and version >= self.oldest and (self.version is None or version[:2] == self.version[:2])
 
     def __str__(self) -> str:
         if self.version is None:
@@ -57,12 +58,17 @@ class Wish(NamedTuple):
         return str(self.version) if self.exact else f"{self.version.major}.{self.version.minor}"
 
 
-def parse_wish(text: str | None) -> Wish:
+def parse_wish(text: str | None, oldest: Version = OLDEST) -> Wish:
     if text is None or text.strip().lower() in ("latest", "newest"):
-        return Wish()
-    version = read_version(text)
+        return Wish(oldest=oldest)
+    version, since = read_version(text), f"{oldest.major}.{oldest.minor}"
     if version is None:
         raise RequestError(f"{text!r} is not a version. Write it as 1.23.2, or as 1.23 for the newest patch.")
-    if version < OLDEST:
-        raise RequestError(f"ortsmith supports ONNX Runtime 1.16 and later, not {text}. Ask for 1.16 or newer.")
-    return Wish(version, exact=text.count(".") > 1)
+    if version < oldest:
+        title, hint = (
+            ("ONNX Runtime", "" if version.major else ", or add --product genai") if oldest.major else ("GenAI", "")
+        )
+        raise RequestError(f"ortsmith supports {title} {since} and later, not {text}. Ask for {since} or newer{hint}.")
+    if version >= OLDEST > oldest:
+        raise RequestError(f"{text} is a version of ONNX Runtime, not of GenAI. Name it with --ort.")
+    return Wish(version, text.count(".") > 1, oldest)

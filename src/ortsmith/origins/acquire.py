@@ -4,19 +4,30 @@ import re
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from glob import escape
 from pathlib import Path
 
 from ortsmith.errors import FormatError, NotFoundError, RequestError, UnavailableError
 from ortsmith.model.manifest import Input
+from ortsmith.model.products import ORT
 from ortsmith.model.request import GetRequest
-from ortsmith.model.versions import OLDEST, Version, Wish
+from ortsmith.model.versions import Version, Wish, read_version
 from ortsmith.origins import supplements
 from ortsmith.origins.catalog import DIRECTML_REDIST, Package
 from ortsmith.origins.indexes import Indexes
 from ortsmith.origins.selection import candidates, not_published
 from ortsmith.origins.unpack import copy_needed, download, is_needed, unpack
 from ortsmith.prefix.assemble import Contents
-from ortsmith.prefix.collect import C_API, Runtime, cuda_major, find_headers, find_licenses, find_runtimes, is_license
+from ortsmith.prefix.collect import (
+    C_API,
+    Runtime,
+    cuda_major,
+    find_genai_headers,
+    find_headers,
+    find_licenses,
+    find_runtimes,
+    is_license,
+)
 from ortsmith.system.files import file_hash, remove, walk
 from ortsmith.system.process import run
 
@@ -29,7 +40,9 @@ def from_origins(indexes: Indexes, request: GetRequest, version: Version, scratc
     with ThreadPoolExecutor(1) as pool:
         early: Future[object] | None = None
         for package in candidates(indexes, request, version):
-            if early is None and not package.offer.headers:  # into the store, while the library downloads
+            if (
+                early is None and request.product == ORT and not (package.offer.headers or package.offer.own_numbers)
+            ):  # into the store, while the library downloads
                 providers = package.providers(request.target)
                 early = pool.submit(supplements.headers, indexes, version, request.target, providers, {})
             root = scratch / "package"
@@ -41,7 +54,8 @@ def from_origins(indexes: Indexes, request: GetRequest, version: Version, scratc
                 continue
             if early:
                 early.result()
-            contents = _complete(indexes, request, version, runtime, root, inputs)
+            inside = runtime.identity.version if package.offer.own_numbers else version
+            contents = _complete(indexes, request, inside or version, runtime, root, inputs)
             if not contents.licenses:
                 raise _missing("licence", indexes, version)
             return contents
@@ -50,19 +64,21 @@ def from_origins(indexes: Indexes, request: GetRequest, version: Version, scratc
 
 def from_path(indexes: Indexes, request: GetRequest, path: Path, scratch: Path) -> Contents:
     """From a folder, an archive, a wheel, a library's file, a Python environment or its interpreter."""
-    root, wanted = scratch / "package", partial(is_needed, target=request.target)
+    root, wanted = scratch / "package", partial(is_needed, target=request.target, product=request.product)
     root.mkdir()
-    source = _package_folder(path)
+    source = _package_folder(path, request.product.stem.replace("-", "_"))
     if source.is_dir():
         copy_needed(source, root, wanted)
-    elif is_needed(source.name, request.target) and not source.name.endswith((".aar", ".zip")):
+    elif wanted(source.name) and not source.name.endswith((".aar", ".zip")):
         copy_needed(source.parent, root, lambda name: "/" not in name and wanted(name))
     else:
         unpack(source, root, source.name, wanted)
     runtime = _choose(request, root, str(path), RequestError)
-    version = runtime.identity.version
-    if version is None or version < OLDEST:
-        raise RequestError(f"{path} holds ONNX Runtime {version or 'of no known version'}. Use 1.16 or later.")
+    product = request.product
+    version = runtime.identity.version or (None if product == ORT else _named_version(source, request.wish))
+    if version is None or version < product.oldest:
+        advice = f"Use {product.oldest.major}.{product.oldest.minor} or later" if version else "Name its whole version"
+        raise RequestError(f"{path} holds {product.title} {version or 'of no known version'}. {advice}.")
     sha256 = file_hash(source if source.is_file() else runtime.library)
     inputs = [Input("library", "path", source.name if source.is_file() else runtime.library.name, str(version), sha256)]
     contents = _complete(indexes, request, version, runtime, root, inputs)
@@ -71,16 +87,27 @@ def from_path(indexes: Indexes, request: GetRequest, path: Path, scratch: Path) 
     return contents
 
 
-def _package_folder(path: Path) -> Path:
-    """The `onnxruntime` package of an environment or interpreter. Any other path is itself."""
+def _named_version(source: Path, wish: Wish) -> Version | None:
+    """Before 0.15 a GenAI library does not state its version: its package does, or the user."""
+    names = [source.name, *(path.name for path in source.parent.glob(f"{escape(source.name)}*.dist-info"))]
+    stated = re.findall(r"genai\D*-(\d+\.\d+\.\d+)", " ".join(names))
+    version = read_version(stated[0]) if stated else wish.version if wish.exact else None
+    if version and not wish.admits(version):
+        raise RequestError(f"{source} is version {version}, not {wish}. Leave the version out, or match it.")
+    return version
+
+
+def _package_folder(path: Path, name: str) -> Path:
+    """The Python package `name` of an environment or interpreter. Any other path is itself."""
     if path.is_file() and re.fullmatch(r"python[\d.]*(\.exe)?", path.name, re.IGNORECASE):
-        code = "import importlib.util as u; print(u.find_spec('onnxruntime').submodule_search_locations[0])"
+        code = f"import importlib.util as u; print(u.find_spec('{name}').submodule_search_locations[0])"
         found = run([path, "-c", code], cwd=path.parent)
         if found.status:
-            raise RequestError(f"{path} has no onnxruntime package. Install one there, or leave out --from.")
+            raise RequestError(f"{path} has no {name} package. Install one there, or leave out --from.")
         return Path(found.output.splitlines()[-1])
-    patterns = ("lib/python*/site-packages/onnxruntime/capi", "Lib/site-packages/onnxruntime/capi", "onnxruntime/capi")
-    return next((capi.parent for pattern in patterns for capi in path.glob(pattern)), path) if path.is_dir() else path
+    patterns = (f"lib/python*/site-packages/{name}", f"Lib/site-packages/{name}", name) if path.is_dir() else ()
+    found_inside = (package for pattern in patterns for package in path.glob(pattern))
+    return next((x for x in found_inside if (x / "capi").is_dir() or (x / "__init__.py").is_file()), path)
 
 
 def _from_package(indexes: Indexes, request: GetRequest, package: Package, root: Path) -> tuple[Runtime, list[Input]]:
@@ -90,13 +117,18 @@ def _from_package(indexes: Indexes, request: GetRequest, package: Package, root:
         reporter.note(f"The publisher of {package.offer.name} is unverified.")
     archive, recorded = download(indexes, package, "library")
     try:
-        unpack(archive, root, package.filename, partial(is_needed, target=request.target))
+        unpack(archive, root, package.filename, partial(is_needed, target=request.target, product=request.product))
     except FormatError:
         indexes.context.store.discard(archive)
         raise
-    runtime = _choose(request._replace(wish=Wish()), root, package.filename)
+    # Nothing in GenAI's library tells its WinML build.
+    taken_on_trust = ("winml",) if package.offer.product != ORT and "winml" in request.providers else ()
+    wanted = () if taken_on_trust else request.providers
+    runtime = _choose(request._replace(wish=Wish(), providers=wanted), root, package.filename)
+    identity = runtime.identity._replace(providers=runtime.identity.providers + taken_on_trust)
+    runtime = runtime._replace(identity=identity)
     found = runtime.identity.version
-    if found and found[:2] != package.version[:2]:
+    if found and found[:2] != package.version[:2] and not package.offer.own_numbers:
         raise NotFoundError(f"{package.filename} holds version {found}, not {package.version}.")
     inputs = [recorded]
     for extra, pattern in _companions(indexes, request, package, runtime):
@@ -125,7 +157,11 @@ def _companions(indexes: Indexes, request: GetRequest, package: Package, runtime
         return [
             (extra, r"lib/lib(stdc\+\+\.so\.6|gcc_s\.so\.1)") for extra in cxx_runtime(indexes.context, request.target)
         ]
-    if "directml" in request.providers and not any(p.name.lower() == "directml.dll" for p in runtime.companions):
+    if (
+        request.product == ORT
+        and "directml" in request.providers
+        and not any(p.name.lower() == "directml.dll" for p in runtime.companions)
+    ):
         listed = [extra for extra in indexes.packages(DIRECTML_REDIST) if extra.version == _DIRECTML]
         if not listed:
             raise NotFoundError(f"The feed has no {DIRECTML_REDIST.name} {_DIRECTML}, which holds DirectML.dll.")
@@ -135,15 +171,19 @@ def _companions(indexes: Indexes, request: GetRequest, package: Package, runtime
 
 def _choose(request: GetRequest, root: Path, title: str, error: type[Exception] = NotFoundError) -> Runtime:
     """The library that satisfies the request, going by what is in it."""
-    runtimes, others = find_runtimes(root, request.target)
+    runtimes, others = find_runtimes(root, request.target, request.product)
     if not runtimes:
         holds = f" It holds: {', '.join(dict.fromkeys(others))}. Choose with -t." if others else ""
-        raise error(f"{title} has no ONNX Runtime library for {request.target}.{holds or ' Try another package.'}")
+        raise error(
+            f"{title} has no {request.product.title} library for {request.target}.{holds or ' Try another package.'}"
+        )
     reason = ""
     for runtime in runtimes:
         version, cuda = runtime.identity.version, cuda_major(runtime.companions) if request.cuda else None
-        if request.wish.version and not (
-            version and request.wish.admits(version._replace(pre=request.wish.version.pre))
+        if (
+            request.wish.version
+            and (version or request.product == ORT)
+            and not (version and request.wish.admits(version._replace(pre=request.wish.version.pre)))
         ):
             reason = f"is version {version}, not {request.wish}"
         elif lacking := [name for name in request.providers if name not in runtime.identity.providers]:
@@ -159,9 +199,18 @@ def _complete(
     indexes: Indexes, request: GetRequest, version: Version, runtime: Runtime, root: Path, inputs: list[Input]
 ) -> Contents:
     providers = runtime.identity.providers
+    if request.product != ORT:
+        own = find_genai_headers(root)
+        headers = supplements.Supplement(own, []) if own else supplements.genai_headers(indexes, version)
+        own = find_licenses(root, near=runtime.library)
+        licenses = supplements.Supplement(own, []) if own else supplements.licenses(indexes, version, request.product)
+        inputs, stated = [*inputs, *headers.inputs, *licenses.inputs], str(version) if headers.files else ""
+        return Contents(
+            version, request.target, runtime, headers.files, stated, licenses.files, inputs, product=request.product
+        )
     with ThreadPoolExecutor(1) as pool:
         own_licenses = find_licenses(root, near=runtime.library)
-        licensing = None if own_licenses else pool.submit(supplements.licenses, indexes, version)
+        licensing = None if own_licenses else pool.submit(supplements.licenses, indexes, version, ORT)
         own_headers = find_headers(root, providers)
         headers = supplements.headers(indexes, version, request.target, providers, own_headers)
         licenses = licensing.result() if licensing else supplements.Supplement(own_licenses, [])

@@ -7,10 +7,12 @@ never gives a wrong prefix.
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ortsmith.model.products import GENAI, ORT, Product
 from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.request import GetRequest
 from ortsmith.model.targets import TARGETS, Target
 from ortsmith.model.versions import Version
+from ortsmith.prefix.identify import WINML
 
 Span = tuple[tuple[int, ...], tuple[int, ...]]
 """The first version, and the first version after the last."""
@@ -36,6 +38,9 @@ class Offer(NamedTuple):
     license: bool = False
     first_party: bool = True
     verified: bool = True
+    product: Product = ORT
+    own_numbers: bool = False
+    """Its versions are not those of the library inside."""
 
 
 class Package(NamedTuple):
@@ -78,6 +83,8 @@ class Package(NamedTuple):
         """Those that it may be built for."""
         if self.cuda is not None:
             return (self.cuda,)
+        if self.offer.product != ORT:
+            return (11, 12, 13)
         if self.version < Version(1, 27):
             return (11,) if self.version < Version(1, 19) else (12,)
         return (13,) if self.offer.origin == "pypi" else (12, 13)
@@ -96,7 +103,9 @@ def _covers(start: str, target: Target) -> bool:
 
 def could_satisfy(offer: Offer, request: GetRequest) -> bool:
     """In some version, before any index is asked."""
-    return any(_covers(start, request.target) for start in offer.targets) and {*request.providers} <= {*offer.providers}
+    covered = any(_covers(start, request.target) for start in offer.targets)
+    named = not offer.own_numbers or bool(request.providers)
+    return offer.product == request.product and covered and named and {*request.providers} <= {*offer.providers}
 
 
 _ALL = _span()
@@ -135,7 +144,34 @@ CONDA = Offer(
     first_party=False,
 )
 
+_EVER = _span((0, 7))
+_GENAI_DESKTOP = dict.fromkeys(("linux-x64", "linux-arm64", "win-x64", "win-arm64", "osx"), _EVER)
+_GENAI_X64, _GENAI_WINDOWS = dict.fromkeys(_X64, _EVER), dict.fromkeys(("win-x64", "win-arm64"), _EVER)
+_GENAI_MOBILE = dict.fromkeys(("android-arm64", "android-x64", "ios"), _EVER)
+
+
+def _genai(origin: str, name: str, megabytes: int, targets: Mapping[str, Span], provider: str = "") -> Offer:
+    providers = {provider: _EVER} if provider else {}
+    return Offer(origin, name, megabytes, targets, providers, origin != "pypi", license=True, product=GENAI)
+
+
+GENAI_WHEEL = _genai("pypi", "onnxruntime-genai", 12, _GENAI_DESKTOP)
+GENAI_NUGET = _genai("nuget", f"{_NUGET}GenAI", 60, _GENAI_DESKTOP | _GENAI_MOBILE)
+GENAI_RELEASE = _genai("github", "genai-release", 20, _GENAI_DESKTOP | _GENAI_MOBILE)
+
 OFFERS = (
+    GENAI_WHEEL,
+    _genai("pypi", "onnxruntime-genai-cuda", 17, _GENAI_X64, "cuda"),
+    _genai("pypi", "onnxruntime-genai-directml", 13, _GENAI_WINDOWS, "directml"),
+    _genai("pypi", "onnxruntime-genai-winml", 14, _GENAI_WINDOWS, "winml"),
+    GENAI_NUGET,
+    _genai("nuget", f"{_NUGET}GenAI.Cuda", 80, _GENAI_X64, "cuda"),
+    _genai("nuget", f"{_NUGET}GenAI.DirectML", 61, _GENAI_WINDOWS, "directml"),
+    _genai("nuget", f"{_NUGET}GenAI.WinML", 62, _GENAI_WINDOWS, "winml"),
+    GENAI_RELEASE,
+    _genai("github", "genai-release-cuda", 40, _GENAI_X64, "cuda"),
+    _genai("github", "genai-release-dml", 21, _GENAI_WINDOWS, "directml"),
+    Offer("nuget", WINML, 60, dict.fromkeys(_GENAI_WINDOWS, _ALL), {"winml": _ALL}, license=True, own_numbers=True),
     WHEEL,
     Offer("pypi", "onnxruntime-directml", 24, {"win": _WHEELS["win"]}, {"directml": _ALL}),
     Offer("pypi", "onnxruntime-gpu", 240, _WHEELS, _NVIDIA),

@@ -42,6 +42,9 @@ class Indexes:
         """At least those for `target` and `version`, which only narrow a question where that is cheaper."""
         only = {"conda": target and target.name, "github": version}.get(offer.origin)
         key = (offer.origin, offer.name, only)
+        pinned = {(given.origin, given.name): given for given in self.context.pins.packages}
+        if pinned and offer.origin not in {origin for origin, _ in pinned}:
+            return []
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._answers:
                 try:
@@ -49,10 +52,13 @@ class Indexes:
                 except UnavailableError as error:
                     self._answers[key] = []
                     self.failed(offer.origin, error)
+        if not pinned:
             return self._answers[key]
+        allowed = [(package, pinned.get((offer.origin, package.filename))) for package in self._answers[key]]
+        return [package._replace(sha256=pin.sha256 or package.sha256) for package, pin in allowed if pin]
 
     def with_hash(self, package: Package) -> Package:
-        if package.offer.origin not in ("maven", "nuget", "github"):
+        if package.offer.origin not in ("maven", "nuget", "github") or (self.context.pins.packages and package.sha256):
             return package
         hashed: Package = self._ask(package.offer.origin, "with_hash", package)
         return hashed

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ortsmith.model.products import Product
 from ortsmith.model.targets import TARGETS, Target
 from ortsmith.model.versions import Wish
 from ortsmith.origins.catalog import OFFERS
@@ -19,9 +20,13 @@ class Listing:
     verified: bool
 
 
-def listings(indexes: Indexes, wish: Wish, targets: Sequence[Target], providers: Sequence[str]) -> list[Listing]:
+def listings(
+    indexes: Indexes, wish: Wish, targets: Sequence[Target], providers: Sequence[str], product: Product
+) -> list[Listing]:
     """By origin and package, newest first. No targets means all."""
-    offers = [offer for offer in OFFERS if offer.origin in indexes.context.settings.origins]
+    offers = [
+        offer for offer in OFFERS if offer.origin in indexes.context.settings.origins and offer.product == product
+    ]
     exact = wish.version if wish.exact else None
     rows = []
     for offer, listed in zip(offers, side_by_side(lambda o: indexes.packages(o, None, exact), offers), strict=True):

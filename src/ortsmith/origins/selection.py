@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ortsmith.errors import UnavailableError
+from ortsmith.model.products import ORT
 from ortsmith.model.request import GetRequest
-from ortsmith.model.versions import OLDEST, Version
-from ortsmith.origins.catalog import ENDED, OFFERS, WHEEL, Offer, Package, could_satisfy
+from ortsmith.model.versions import Version
+from ortsmith.origins.catalog import ENDED, GENAI_WHEEL, OFFERS, WHEEL, Offer, Package, could_satisfy
 from ortsmith.origins.indexes import Indexes, side_by_side
 
 
@@ -18,6 +19,7 @@ def offers_for(request: GetRequest, enabled: Sequence[str]) -> list[Offer]:
         and could_satisfy(offer, request)
         and (offer.verified or (request.origin and next(iter(offer.providers)) in request.providers))
         and not (offer.first_party and "cuda" in offer.providers and "cuda" not in request.providers)
+        and (offer.product == ORT or {*offer.providers} == {*request.providers})
     ]
     return sorted(usable, key=lambda offer: (not offer.first_party, offer.megabytes))
 
@@ -52,7 +54,9 @@ def not_published(indexes: Indexes, request: GetRequest) -> UnavailableError:
     wish = request.wish
     enabled = [request.origin] if request.origin else indexes.context.settings.origins
     versions = sorted(v for v in _published(indexes, request) if not v.pre and not wish.admits(v))
-    lines = [f"ONNX Runtime {'' if wish.version is None else f'{wish} '}for {request} is not to be had from "]
+    lines = [
+        f"{request.product.title} {'' if wish.version is None else f'{wish} '}for {request} is not to be had from "
+    ]
     lines[0] += ", ".join(enabled) + (f": {reason}." if (reason := ENDED.get(request.target.name)) else ".")
     lines += [f"  {origin}: {problem}" for origin, problem in indexes.problems.items()]
     if versions and wish.version:
@@ -67,6 +71,7 @@ def not_published(indexes: Indexes, request: GetRequest) -> UnavailableError:
         if not offer.verified and not request.origin and request.providers
     ]
     options = "".join(f" -p {name}" for name in request.providers)
+    options += "" if request.product == ORT else f" --product {request.product}"
     lines.append(f"Or make it: ortsmith build {'' if wish.version is None else f'{wish} '}-t {request.target}{options}")
     return UnavailableError("\n".join(lines))
 
@@ -76,11 +81,12 @@ def _published(indexes: Indexes, request: GetRequest) -> set[Version]:
     enabled, wish = indexes.context.settings.origins, request.wish
     offers = offers_for(request, enabled)
     quick = [offer for offer in offers if offer.origin not in ("npm", "conda")]
-    witness = [WHEEL] if quick and "pypi" in enabled and not request.origin else []  # of which releases exist
+    wheel = WHEEL if request.product == ORT else GENAI_WHEEL
+    witness = [wheel] if quick and "pypi" in enabled and not request.origin else []  # of which releases exist
 
     def ask(group: list[Offer]) -> list[Package]:
         answers = side_by_side(lambda offer: indexes.packages(offer, request.target), group)
-        return [package for answer in answers for package in answer if package.version >= OLDEST]
+        return [package for answer in answers for package in answer if package.version >= wish.oldest]
 
     listed = ask([*quick, *witness])
     versions = {package.version for package in listed if package.satisfies(request)}

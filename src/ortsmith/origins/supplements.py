@@ -6,13 +6,26 @@ from typing import NamedTuple
 
 from ortsmith.errors import FormatError, UnavailableError
 from ortsmith.model.manifest import Input
+from ortsmith.model.products import ORT, Product
 from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.targets import APPLE, TARGETS, Target
 from ortsmith.model.versions import Version
-from ortsmith.origins.catalog import AAR, CONDA, NUGET, NUGET_DIRECTML, RELEASE, WHEEL, Offer, Package
+from ortsmith.origins.catalog import (
+    AAR,
+    CONDA,
+    GENAI_NUGET,
+    GENAI_RELEASE,
+    GENAI_WHEEL,
+    NUGET,
+    NUGET_DIRECTML,
+    RELEASE,
+    WHEEL,
+    Offer,
+    Package,
+)
 from ortsmith.origins.indexes import Indexes
 from ortsmith.origins.unpack import text_of
-from ortsmith.prefix.collect import C_API, find_headers, find_licenses
+from ortsmith.prefix.collect import C_API, find_genai_headers, find_headers, find_licenses
 from ortsmith.system.files import file_hash
 
 
@@ -40,21 +53,28 @@ def headers(
         taken = {name: path for name, path in offered.items() if name in wanted and name not in found.files}
         if taken and C_API in offered:
             found.files.update(taken)
-            found.inputs.append(_input("headers", package, taken))
+            found.inputs.append(_input(indexes, "headers", package, taken))
     return found
 
 
-def licenses(indexes: Indexes, version: Version) -> Supplement:
-    for package, folder in _sources(indexes, [WHEEL, NUGET, RELEASE], version):
+def genai_headers(indexes: Indexes, version: Version) -> Supplement:
+    for package, folder in _sources(indexes, [GENAI_NUGET, GENAI_RELEASE], version):
+        if files := find_genai_headers(folder):
+            return Supplement(files, [_input(indexes, "headers", package, files)])
+    return Supplement({}, [])
+
+
+def licenses(indexes: Indexes, version: Version, product: Product) -> Supplement:
+    for package, folder in _sources(indexes, [WHEEL, NUGET, RELEASE] if product == ORT else [GENAI_WHEEL], version):
         if files := find_licenses(folder):
-            return Supplement(files, [_input("license", package, files)])
+            return Supplement(files, [_input(indexes, "license", package, files)])
     return Supplement({}, [])
 
 
 def _sources(indexes: Indexes, offers: Sequence[Offer], version: Version) -> Iterator[tuple[Package, Path]]:
     """That version from the first parties, then conda-forge's nearest that are not newer."""
     linux = TARGETS["linux-x64"]  # the text is the same for every target, and this one has the most releases
-    for offer in (*offers, CONDA):
+    for offer in (*offers, CONDA) if offers[0].product == ORT else offers:
         if offer.origin not in indexes.context.settings.origins:
             continue
         listed = indexes.packages(offer, linux, version)
@@ -70,6 +90,11 @@ def _sources(indexes: Indexes, offers: Sequence[Offer], version: Version) -> Ite
                 indexes.failed(offer.origin, error)
 
 
-def _input(role: str, package: Package, files: Mapping[str, Path]) -> Input:
+def _input(indexes: Indexes, role: str, package: Package, files: Mapping[str, Path]) -> Input:
     members = {name: file_hash(path) for name, path in sorted(files.items())}
+    for pin in (
+        pin for pin in indexes.context.pins.packages if pin.name == package.filename and pin.role.endswith(role)
+    ):
+        if changed := [name for name, value in members.items() if pin.members.get(name, value) != value]:
+            raise UnavailableError(f"{changed[0]} in {package} does not have the hash in the lock. Check the mirror.")
     return Input(role, package.offer.origin, package.filename, str(package.version), members=members)

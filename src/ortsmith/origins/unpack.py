@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from ortsmith.model.manifest import Input
+from ortsmith.model.products import PRODUCTS, Product
 from ortsmith.model.targets import Target
 from ortsmith.origins.catalog import Package
 from ortsmith.origins.indexes import Indexes
@@ -12,7 +13,7 @@ from ortsmith.prefix.collect import C_API, is_code_for, is_header, is_license, m
 from ortsmith.system.archives import Budget, Wanted, extract
 from ortsmith.system.files import file_hash, key_of, walk
 
-_NESTED = ("onnxruntime.aar", "onnxruntime.xcframework.zip")
+_NESTED = tuple(product.stem + suffix for product in PRODUCTS.values() for suffix in (".aar", ".xcframework.zip"))
 
 
 def download(indexes: Indexes, package: Package, role: str) -> tuple[Path, Input]:
@@ -30,10 +31,10 @@ def download(indexes: Indexes, package: Package, role: str) -> tuple[Path, Input
     )
 
 
-def is_needed(name: str, target: Target) -> bool:
+def is_needed(name: str, target: Target, product: Product) -> bool:
     if name.endswith(_NESTED):
         return target.system.startswith("android" if name.endswith(".aar") else "ios")
-    return is_code_for(name, target) or is_license(name) or (is_header(name) and _is_ours(name, target))
+    return is_code_for(name, target, product) or is_license(name) or (is_header(name) and _is_ours(name, target))
 
 
 def _is_ours(name: str, target: Target) -> bool:
@@ -57,7 +58,9 @@ def unpack_nested(root: Path, wanted: Wanted, budget: Budget) -> None:
 def copy_needed(folder: Path, into: Path, wanted: Wanted) -> None:
     """The same from a folder. A link becomes the file that it names."""
     for name, entry in walk(folder):
-        stray = is_header(name) and not re.search("onnxruntime|core/providers/", name)  # as in all of /usr/include
+        stray = is_header(name) and not re.search(
+            "onnxruntime|ort_genai|core/providers/", name
+        )  # as in all of /usr/include
         if stray and not Path(entry.path).with_name(C_API).exists():
             continue
         if wanted(name) and entry.is_file():
@@ -71,7 +74,7 @@ def text_of(indexes: Indexes, package: Package) -> Path:
     context = indexes.context
 
     def fetch(folder: Path) -> None:
-        is_zip = not package.filename.endswith((".tgz", ".bz2", ".conda"))  # conda's headers lie behind its code
+        is_zip = not package.filename.endswith((".tgz", ".gz", ".bz2", ".conda"))  # conda's headers lie behind its code
         remote = context.http.remote_file(package.url) if is_zip and not context.settings.offline else None
         with remote or download(indexes, package, "headers")[0].open("rb") as file:
             extract(file, folder, package.filename, lambda name: is_header(name) or is_license(name))

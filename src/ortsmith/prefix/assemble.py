@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ortsmith.model.manifest import Input, Manifest
+from ortsmith.model.products import ORT, Product
 from ortsmith.model.targets import APPLE, Target
 from ortsmith.model.versions import Version
 from ortsmith.prefix.collect import Runtime, cuda_major
 from ortsmith.prefix.consumers import Linkage, consumer_files, usual_system_libraries
 from ortsmith.prefix.delivery import survey
 from ortsmith.system.binary import read_binary
+from ortsmith.system.binary.elfedit import search_own_folder
 from ortsmith.system.binary.implib import import_library
 from ortsmith.system.files import link_or_copy
 
+MODELS = "share/onnxruntime/models"
 _STDCALL_BYTES = {"OrtGetApiBase": 0, "OrtGetWinMLAdapter": 4, "OrtSessionOptionsAppendExecutionProviderEx_DML": 12}
 _APPEND_PROVIDER_BYTES = 8
 
@@ -34,6 +37,9 @@ class Contents(NamedTuple):
     """What a static library needs, as the linker's flags."""
     symbols: Sequence[Path] = ()
     build: Mapping[str, str] = {}
+    product: Product = ORT
+    models: Mapping[str, Path] = {}
+    """For `share/`."""
 
 
 def assemble(contents: Contents, prefix: Path) -> Manifest:
@@ -43,13 +49,15 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
         (prefix / name).parent.mkdir(parents=True, exist_ok=True)
         return prefix / name
 
-    runtime, target = contents.runtime, contents.target
+    runtime, target, product = contents.runtime, contents.target, contents.product
     static, windows = runtime.binary.kind == "static", target.system == "windows"
     cuda = cuda_major(runtime.companions)
     shipped = "bin" if windows else "lib"
     name, *aliases = _names(contents)
     library = f"{'lib' if static else shipped}/{name}"
     runtime.library.rename(place(library)).chmod(0o644 if static else 0o755)
+    if product != ORT and target.system == "linux":  # or any ONNX Runtime in the system's folders would win
+        search_own_folder(prefix / library)
     for alias in aliases:
         link_or_copy(place(f"lib/{alias}"), name)
     companions = [f"{shipped}/{file}" for file in _move_companions(runtime.companions, prefix / shipped)]
@@ -57,18 +65,23 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
         symbols.rename(place(f"symbols/{symbols.name}"))
     if windows and not static:
         functions = {export: _STDCALL_BYTES.get(export, _APPEND_PROVIDER_BYTES) for export in runtime.binary.exports}
-        place("lib/onnxruntime.lib").write_bytes(import_library(name, target.arch, functions))
+        place(f"lib/{product.stem}.lib").write_bytes(import_library(name, target.arch, functions))
 
     for header, path in contents.headers.items():
         shutil.copyfile(path, place(f"include/{header}"))
-        for folder in _other_include_folders(header):
+        for folder in _other_include_folders(header) if product == ORT else ():
             forward = f'#include "{posixpath.relpath(header, folder)}"\n'
             place(f"include/{folder}/{header}").write_bytes(forward.encode())
     for title, path in contents.licenses.items():
-        shutil.copyfile(path, place(f"licenses/{title}"))
+        shutil.copyfile(path, place(f"licenses/{title if product == ORT else f'{product.stem}-{title}'}"))
+    for title, path in contents.models.items():
+        shutil.copyfile(path, place(f"{MODELS}/{title}"))
 
     loader_name = name if windows else posixpath.basename(runtime.binary.soname) or name
     linkage = Linkage(
+        product=product,
+        providers=runtime.identity.providers,
+        has_headers=bool(contents.headers),
         version=contents.version,
         target=target,
         static=static,
@@ -83,6 +96,7 @@ def assemble(contents: Contents, prefix: Path) -> Manifest:
         place(path_name).write_bytes(text.encode())
     files, links = survey(prefix)
     return Manifest(
+        product=product.name,
         version=str(contents.version),
         target=target.name,
         providers=runtime.identity.providers,
@@ -116,15 +130,14 @@ def _move_companions(companions: Sequence[Path], folder: Path) -> list[str]:
 def _names(contents: Contents) -> list[str]:
     """The library's file name, then the loader's and the linker's names for it."""
     system, binary = contents.target.system, contents.runtime.binary
-    number = ".".join(map(str, contents.version[:3]))
+    stem, number = contents.product.stem, ".".join(map(str, contents.version[:3]))
     if binary.kind == "static":
-        return ["onnxruntime.lib" if system == "windows" else "libonnxruntime.a"]
+        return [f"{stem}.lib" if system == "windows" else f"lib{stem}.a"]
     if system == "windows":
-        return ["onnxruntime.dll"]
-    if system in APPLE:
-        names = [f"libonnxruntime.{number}.dylib", "libonnxruntime.dylib"]
-    else:
-        names = ["libonnxruntime.so"] if system == "android" else [f"libonnxruntime.so.{number}", "libonnxruntime.so"]
+        return [f"{stem}.dll"]
+    names = [f"lib{stem}.dylib" if system in APPLE else f"lib{stem}.so"]
+    if contents.product == ORT and system != "android":
+        names.insert(0, f"lib{stem}.{number}.dylib" if system in APPLE else f"lib{stem}.so.{number}")
     return list(dict.fromkeys(filter(None, [*names, posixpath.basename(binary.soname)])))
 
 

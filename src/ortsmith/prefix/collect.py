@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ortsmith.errors import FormatError
+from ortsmith.model.products import ORT, Product
 from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.targets import Target, claim_of, describe
-from ortsmith.prefix.identify import ENTRY_POINT, HELPER, MAIN, PLUGIN, Identity, identify, is_for
+from ortsmith.prefix.identify import GENAI, GENAI_PLUGIN, HELPER, MAIN, PLUGIN, Identity, identify, is_for
 from ortsmith.system.binary import Binary, read_binary
 from ortsmith.system.files import walk
 
-C_API = "onnxruntime_c_api.h"
+C_API = ORT.header
 LICENSE, NOTICES = "LICENSE", "ThirdPartyNotices.txt"
 _PUBLIC_HEADER = re.compile(r"(?:\w*onnxruntime\w*|provider_options)\.(?:h|hpp|inc)")
 _LICENSE = re.compile(r"(?:LICENSE|COPYING|ThirdPartyNotices)[\w.-]*", re.IGNORECASE)
+_D3D = re.compile(r"D3D12Core\.dll", re.IGNORECASE)
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
 
 
@@ -28,11 +30,19 @@ class Runtime(NamedTuple):
     """Provider libraries and what they need."""
 
 
-def is_code_for(name: str, target: Target) -> bool:
+def is_main(base: str, product: Product) -> bool:
+    return bool((MAIN if product == ORT else GENAI).fullmatch(base))
+
+
+def is_companion(base: str, product: Product) -> bool:
+    return any(pattern.fullmatch(base) for pattern in ((PLUGIN, HELPER) if product == ORT else (GENAI_PLUGIN, _D3D)))
+
+
+def is_code_for(name: str, target: Target, product: Product) -> bool:
     """Whether a member may be a library for this target, going by its name."""
     base = name.rpartition("/")[2]
-    known = MAIN.fullmatch(base) or PLUGIN.fullmatch(base) or HELPER.fullmatch(base)
-    return bool(known) and ".dsym/" not in name.lower() and may_be_for(name, target)
+    known = is_main(base, product) or is_companion(base, product)
+    return known and ".dsym/" not in name.lower() and may_be_for(name, target)
 
 
 def may_be_for(name: str, target: Target) -> bool:
@@ -56,21 +66,23 @@ def quoted_includes(text: str) -> list[str]:
     return re.findall(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', without_comments(text), re.MULTILINE)
 
 
-def find_runtimes(root: Path, target: Target) -> tuple[list[Runtime], list[str]]:
+def find_runtimes(root: Path, target: Target, product: Product = ORT) -> tuple[list[Runtime], list[str]]:
     """The main libraries for `target`, the shared ones first; and what the others are for."""
     runtimes, others = [], []
     for name, entry in sorted(walk(root), key=lambda pair: pair[0]):
         path = root / name
-        if not MAIN.fullmatch(entry.name) or entry.is_symlink():
+        if not is_main(entry.name, product) or entry.is_symlink():
             continue
         try:
-            binaries = [b for b in read_binary(path) if ENTRY_POINT in b.exports and b.kind in ("shared", "static")]
+            binaries = [
+                b for b in read_binary(path) if product.entry_point in b.exports and b.kind in ("shared", "static")
+            ]
         except FormatError as error:
             others.append(f"{entry.name} ({error})")
             continue
         others += [describe(b.system, b.arch) for b in binaries if not is_for(b, target)]
         for binary in (b for b in binaries if is_for(b, target)):
-            beside = sorted(p for p in path.parent.iterdir() if PLUGIN.fullmatch(p.name) or HELPER.fullmatch(p.name))
+            beside = sorted(p for p in path.parent.iterdir() if is_companion(p.name, product))
             runtimes.append(Runtime(path, binary, identify(path, binary, [p.name for p in beside]), beside))
     return sorted(runtimes, key=lambda runtime: runtime.binary.kind), others
 
@@ -78,7 +90,7 @@ def find_runtimes(root: Path, target: Target) -> tuple[list[Runtime], list[str]]
 def cuda_major(libraries: Iterable[Path]) -> int | None:
     """From the CUDA provider's needs. cuBLAS has the toolkit's major number."""
     for path in libraries:
-        if "providers_cuda" in path.name:
+        if re.search("providers_cuda|genai-cuda", path.name):
             with suppress(FormatError):
                 needed = " ".join(read_binary(path)[0].needed)
                 if match := re.search(r"cublas(?:Lt)?(?:\.so\.|64_)(\d+)", needed, re.IGNORECASE):
@@ -105,6 +117,11 @@ def find_headers(root: Path, providers: Iterable[str]) -> dict[str, Path]:
             included = (folder / other for other in quoted_includes(path.read_text("latin-1")) if ".." not in other)
             waiting += [other for other in included if other.is_relative_to(folder) and other.is_file()]
     return headers
+
+
+def find_genai_headers(root: Path) -> dict[str, Path]:
+    found = sorted(root.rglob("ort_genai_c.h"), key=lambda path: (len(path.parts), path))
+    return {path.name: path for path in sorted(found[0].parent.glob("ort_genai*.h"))} if found else {}
 
 
 def find_licenses(root: Path, near: Path | None = None) -> dict[str, Path]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ortsmith.model.products import GENAI_SWITCHES, ORT, Product, least_runtime
 from ortsmith.model.targets import APPLE, Target
 from ortsmith.model.versions import Version
 from ortsmith.system.text import cmake_literal
@@ -17,6 +18,9 @@ _MINGW_DEFINES = ("_Frees_ptr_opt_=", "_stdcall=__stdcall")
 class Linkage(NamedTuple):
     """Paths are from the prefix's root."""
 
+    product: Product
+    providers: Sequence[str]
+    has_headers: bool
     version: Version
     target: Target
     static: bool
@@ -30,18 +34,18 @@ class Linkage(NamedTuple):
 
 
 def consumer_files(linkage: Linkage) -> dict[str, str]:
-    pkg_config = _pkg_config(linkage)
+    stem = linkage.product.stem
+    pkg_configs = [stem, f"lib{stem}"] if linkage.product == ORT else [stem] if linkage.has_headers else []
     return {
-        "lib/cmake/onnxruntime/onnxruntimeConfig.cmake": _cmake_config(linkage),
-        "lib/cmake/onnxruntime/onnxruntimeConfigVersion.cmake": _fill(
+        f"lib/cmake/{stem}/{stem}Config.cmake": _cmake_config(linkage),
+        f"lib/cmake/{stem}/{stem}ConfigVersion.cmake": _fill(
             "version.cmake.in",
             VERSION=".".join(map(str, linkage.version[:3])),
             TARGET=linkage.target.name,
             SYSTEM=_CMAKE_SYSTEMS.get(linkage.target.system, "iOS"),
             POINTER="4" if linkage.target.arch in ("x86", "arm") else "8",
         ),
-        "lib/pkgconfig/onnxruntime.pc": pkg_config,
-        "lib/pkgconfig/libonnxruntime.pc": pkg_config,
+        **{f"lib/pkgconfig/{name}.pc": _pkg_config(linkage) for name in pkg_configs},
     }
 
 
@@ -66,17 +70,21 @@ def usual_system_libraries(target: Target, providers: Sequence[str]) -> list[str
 
 
 def _mingw_defines(linkage: Linkage) -> tuple[str, ...]:
-    return _MINGW_DEFINES[linkage.version >= Version(1, 17) :] if linkage.target.system == "windows" else ()
+    return (
+        _MINGW_DEFINES[linkage.version >= Version(1, 17) :]
+        if linkage.target.system == "windows" and linkage.product == ORT
+        else ()
+    )
 
 
 def _cmake_config(linkage: Linkage) -> str:
     def inside(path: str) -> str:
         return f'"${{_onnxruntime_prefix}}/{path}"'
 
-    windows = linkage.target.system == "windows"
+    windows, stem = linkage.target.system == "windows", linkage.product.stem
     properties = [("IMPORTED_LOCATION", inside(linkage.library)), ("INTERFACE_INCLUDE_DIRECTORIES", inside("include"))]
     if windows and not linkage.static:
-        properties.append(("IMPORTED_IMPLIB", inside("lib/onnxruntime.lib")))
+        properties.append(("IMPORTED_IMPLIB", inside(f"lib/{stem}.lib")))
     elif linkage.soname:
         properties.append(("IMPORTED_SONAME", cmake_literal(linkage.soname)))
     elif not linkage.static:
@@ -88,8 +96,15 @@ def _cmake_config(linkage: Linkage) -> str:
         values = (f'"$<$<BOOL:${{MINGW}}>:{define}>"' for define in defines)
         properties.append(("INTERFACE_COMPILE_DEFINITIONS", " ".join(values)))
     properties.append(("ONNXRUNTIME_RUNTIME_FILES", " ".join(map(inside, linkage.runtime_files))))
-    lines = (f"  set_property(TARGET onnxruntime::onnxruntime PROPERTY {name} {value})" for name, value in properties)
-    return _fill("config.cmake.in", KIND="STATIC" if linkage.static else "SHARED", PROPERTIES="\n".join(lines))
+    lines = (f"  set_property(TARGET {stem}::{stem} PROPERTY {name} {value})" for name, value in properties)
+    template = "config" if linkage.product == ORT else "genai" if linkage.has_headers else "genai-no-headers"
+    return _fill(
+        f"{template}.cmake.in",
+        KIND="STATIC" if linkage.static else "SHARED",
+        PROPERTIES="\n".join(lines),
+        LEAST=str(least_runtime(linkage.version)),
+        FLAVOURS="".join(f"set({stem}_{v} {int(name in linkage.providers)})\n" for name, v in GENAI_SWITCHES.items()),
+    )
 
 
 def _pkg_config(linkage: Linkage) -> str:
@@ -97,12 +112,14 @@ def _pkg_config(linkage: Linkage) -> str:
     libs = [
         "-L${libdir}",
         *(["-Wl,-rpath,${libdir}"] if has_rpath else []),
-        "-lonnxruntime",
+        f"-l{linkage.product.stem}",
         *(f"-l:{path.rpartition('/')[2]}" for path in linkage.cxx_runtime),
         *linkage.system_libraries,  # not Libs.private: there is no shared library to fall back on
     ]
     return _fill(
         "onnxruntime.pc.in",
+        NAME=linkage.product.stem,
+        TITLE=linkage.product.title,
         VERSION=str(linkage.version),
         LIBS=" ".join(libs),
         CFLAGS=" ".join(["-I${includedir}", *(f"-D{define}" for define in _mingw_defines(linkage))]),

@@ -49,6 +49,14 @@ def changes(manifest: Manifest, files: dict[str, str], links: dict[str, str]) ->
             yield name, "differs from its hash in" if name in found else "is missing, though listed in"
 
 
+def require_whole(prefix: Path, found: tuple[dict[str, str], dict[str, str]] | None = None) -> Manifest:
+    """The manifest of a prefix that we are to read. `found` is its survey."""
+    manifest = read_manifest(prefix)
+    for name, state in changes(manifest, *(found or survey(prefix))):
+        raise RequestError(f"{prefix / name} {state} its manifest, so it was not used. Make the prefix again.")
+    return manifest
+
+
 def whole_manifest(prefix: Path) -> Manifest | None:
     """None unless the prefix holds exactly what its manifest lists."""
     with suppress(RequestError):

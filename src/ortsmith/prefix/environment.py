@@ -15,7 +15,7 @@ def variables(prefix: Path, manifest: Manifest, host: str, current: Mapping[str,
         others = [part for part in current.get(name, "").split(os.pathsep) if part and part != str(folder)]
         return {name: os.pathsep.join([str(folder), *others])}
 
-    library = prefix / manifest.library
+    library = prefix / (manifest.runtime or manifest).library
     values = {
         **first("CMAKE_PREFIX_PATH", prefix),
         "onnxruntime_DIR": str(prefix / "lib" / "cmake" / "onnxruntime"),

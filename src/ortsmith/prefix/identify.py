@@ -5,18 +5,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ortsmith.model.products import ORT
 from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.targets import Target
 from ortsmith.model.versions import Version, read_version
 from ortsmith.system.binary import Binary
 from ortsmith.system.binary.base import Reader
 
-ENTRY_POINT = "OrtGetApiBase"
+ENTRY_POINT = ORT.entry_point
+WINML = "Microsoft.Windows.AI.MachineLearning"
 _EXTENSION = r"(?:\.so[.\d]*|[.\d]*\.dylib|\.dll)"
 MAIN = re.compile(rf"(?:lib)?onnxruntime(?:{_EXTENSION}|\.a|\.lib)?", re.IGNORECASE)
 GENAI = re.compile(rf"(?:lib)?onnxruntime-genai(?:{_EXTENSION}|\.a|\.lib)?", re.IGNORECASE)
 PLUGIN = re.compile(rf"(?:lib)?onnxruntime_providers_(\w+){_EXTENSION}", re.IGNORECASE)
-HELPER = re.compile(rf"(?:lib)?(?:directml|dxcompiler|dxil|webgpu_dawn|openvino\w*|tbb\w*){_EXTENSION}", re.IGNORECASE)
+HELPER = re.compile(
+    rf"(?:lib)?(?:directml|dxcompiler|dxil|webgpu_dawn|openvino\w*|tbb\w*|{WINML}){_EXTENSION}", re.IGNORECASE
+)
+GENAI_PLUGIN = re.compile(rf"(?:lib)?onnxruntime-genai-(cuda){_EXTENSION}", re.IGNORECASE)
 DEPENDENCY_SYMBOL = re.compile(
     r"_Z(?:T[VIST]|GV)?Z?N[KRO]*(?:6google8protobuf|4absl|4onnx)|\?.*@(?:protobuf@google|absl|onnx)@@"
 )
@@ -58,13 +63,18 @@ def identify(path: Path, binary: Binary, siblings: Iterable[str]) -> Identity:
         )
     named = re.findall(r"\d+\.\d+\.\d+", f"{binary.soname} {path.name}")
     version = stated or next(filter(None, map(read_version, named)), written)
-    plugins = {match[1].lower() for name in siblings if (match := PLUGIN.fullmatch(name))}
+    siblings = list(siblings)
+    plugins = {
+        match[1].lower() for name in siblings if (match := (GENAI_PLUGIN if is_genai else PLUGIN).fullmatch(name))
+    }
+    plugins |= {"winml"} if f"{WINML}.dll" in siblings else set()
+    plugins |= {"directml"} if is_genai and "d3d12.dll" in map(str.lower, binary.needed) else set()
     providers = tuple(
         p.name
         for p in PROVIDERS.values()
         if p.name == "cpu" or p.name in plugins or p.export in binary.exports or p.marker in seen
     )
-    return Identity(product, True, version, () if is_genai else providers, telemetry)
+    return Identity(product, True, version, providers, telemetry)
 
 
 def is_for(binary: Binary, target: Target) -> bool:

@@ -1,6 +1,7 @@
 """Puts files into a folder of the user's, each whole, and never over one that ortsmith did not make."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,6 +28,10 @@ class Shelf:
             write(output)
         self.hashes[name] = file_hash(spare)
         return self.hashes[name]
+
+    def copy(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self.add(path.name, lambda output: shutil.copyfileobj(file, output))
 
     def commit(self) -> None:
         ledger = self.folder / LEDGER

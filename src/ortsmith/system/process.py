@@ -47,9 +47,9 @@ def run(
             for line in child.stdout:
                 lines.append(redact(line) if "://" in line else line)
                 if watch(lines[-1]):
-                    _stop(child)
+                    stop(child.pid)
         except BaseException:
-            _stop(child)
+            stop(child.pid)
             raise
     return Outcome(child.returncode, "".join(lines))
 
@@ -60,11 +60,11 @@ def describe_exit(status: int) -> str:
     return f"status {status}"
 
 
-def _stop(child: "subprocess.Popen[str]") -> None:
+def stop(pid: int) -> None:
     """With all that it started: a compiler left running would write into a tree that the next build uses."""
     import psutil
 
     with suppress(psutil.Error):
-        for process in (psutil.Process(child.pid), *psutil.Process(child.pid).children(recursive=True)):
+        for process in (psutil.Process(pid), *psutil.Process(pid).children(recursive=True)):
             with suppress(psutil.Error):
                 process.terminate()

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ortsmith.checks.facts import plugins_of
+from ortsmith.checks.facts import plugins_of, runtime_beside
+from ortsmith.checks.probe import genai
 from ortsmith.checks.probe import model as builtin
 from ortsmith.checks.probe.remote import ChildDiedError, Remote, Runner
 from ortsmith.checks.probe.runners import CannotRunError, LinkError, find_runner
@@ -13,10 +14,12 @@ from ortsmith.checks.probe.runtime import OrtError, Runtime
 from ortsmith.checks.rules.binaries import missing_gpu_libraries
 from ortsmith.checks.subject import Library, Subject
 from ortsmith.model.manifest import Finding, Proof
+from ortsmith.model.products import ORT
 from ortsmith.model.targets import describe, find_target
 from ortsmith.prefix.consumers import link_flags, usual_system_libraries
 from ortsmith.system.store import Store
 
+MINIMAL = "a minimal build reads only .ort models: name one with --model"
 _NO_HARDWARE = re.compile(
     r"no CUDA-capable device|driver version is insufficient|no ROCm-capable device|hipErrorNoDevice"
     r"|Failed to get a WebGPU adapter|No devices detected|887A000[24]"
@@ -60,6 +63,8 @@ def prove(subject: Subject, library: Library, trial: Trial) -> tuple[list[Proof]
     providers = ["cpu", *trial.providers]
     findings = []
     try:
+        if library.identity.product != ORT.name and not runtime_beside(subject, library):
+            raise CannotRunError("no ONNX Runtime is beside it: `ortsmith get --product genai` makes the pair")
         runner = runner_for(subject, library, trial)
         proofs = [_prove_provider(subject, library, trial, runner, provider) for provider in providers]
     except CannotRunError as reason:
@@ -70,17 +75,25 @@ def prove(subject: Subject, library: Library, trial: Trial) -> tuple[list[Proof]
         if proof.status == "failed":
             message = f"No program can infer with it on {proof.provider}: {proof.how.rstrip('.')}. Use another build."
             findings.append(Finding("inference", "error", library.name, message))
-    usable = [proof.provider for proof in proofs if proof.status == "passed" or "minimal build" in proof.how]
+    usable = [proof.provider for proof in proofs if proof.status == "passed" or proof.how == MINIMAL]
     for model in trial.models:
-        if usable:
+        if usable and library.identity.product != ORT.name:
+            generated, message = genai.try_model(runner, library.path, model, usable[-1], trial.seconds)
+            findings.append(Finding("inference", "info" if generated else "error", library.name, message))
+        elif usable:
             findings.append(_try_model(library, runner, model, usable[-1], trial.seconds))
         else:
             findings.append(Finding("inference", "warning", library.name, f"{model.name} was not run: {proofs[0].how}"))
     return proofs, findings
 
 
+def missing_operator(error: Exception) -> str:
+    match = _MISSING_OPERATOR.search(str(error))
+    return next(filter(None, match.groups())) if match else ""
+
+
 def _lacking(library: Library, provider: str) -> Proof | None:
-    if provider in library.identity.providers:
+    if provider in library.identity.providers or (provider == "winml" and library.identity.product != ORT.name):
         return None
     return Proof(provider, "failed", f"it has no {provider} provider, so sessions fall back to the CPU")
 
@@ -90,10 +103,13 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
         return lacking
     if provider == "winml" or (runner.emulated and provider not in ("cpu", "xnnpack")):
         return Proof(provider, "not run", f"the {provider} provider cannot be run {runner.how}")
-    for plugin in (x for x in plugins_of(subject, library) if f"providers_{provider}" in x.path.name):
+    for plugin in (x for x in plugins_of(subject, library) if re.search(f"(providers_|genai-){provider}", x.path.name)):
         if missing := missing_gpu_libraries(subject, plugin, trial.host_libraries):
             return Proof(provider, "not run", f"this machine lacks {', '.join(missing)}")
     try:
+        if library.identity.product != ORT.name:
+            genai.count_on(runner, library.path, provider, trial.scratch, trial.seconds)
+            return Proof(provider, "passed", f"GenAI generated the right tokens {runner.how}")
         with Remote(runner, trial.seconds) as remote:
             runtime = Runtime(remote, library.path)
             session = runtime.load(builtin.MODEL, runtime.options(provider, strict=True))
@@ -102,7 +118,7 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
             runtime.provoke()
     except (OrtError, ChildDiedError) as error:
         if "format model is not supported in this build" in str(error):
-            return Proof(provider, "not run", "a minimal build reads only .ort models: name one with --model")
+            return Proof(provider, "not run", MINIMAL)
         if provider != "cpu" and (absent := _NO_HARDWARE.search(str(error))):
             return Proof(provider, "not run", f"this machine lacks its device or runtime: {absent[0]}")
         if runner.emulated and _EMULATOR_FAULT.search(str(error)):
@@ -127,8 +143,7 @@ def _try_model(library: Library, runner: Runner, model: Path, provider: str, sec
                 raise OrtError("one of its inputs is not a tensor")
             runtime.run(session, inputs)
     except (OrtError, ChildDiedError) as error:
-        if match := _MISSING_OPERATOR.search(str(error)):
-            operator = next(filter(None, match.groups()))
+        if operator := missing_operator(error):
             message = f"{model.name} needs the operator {operator}, which this build lacks. Use a full or newer build."
         elif loaded and isinstance(error, OrtError):
             message = f"{model.name} loads, but did not run on inputs of zeros, so it is not proven: {error}"

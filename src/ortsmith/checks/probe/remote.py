@@ -61,11 +61,14 @@ class Remote:
     def put_words(self, words: Sequence[int]) -> int:
         return self.put(struct.pack(f"<{len(words)}{self._word}", *words))
 
-    def put_path(self, path: os.PathLike[str]) -> int:
+    def put_path(self, path: os.PathLike[str], *, wide: bool = True) -> int:
+        """On Windows ONNX Runtime takes wide characters, and GenAI UTF-8."""
         name = os.path.abspath(path)
         if not self.runner.windows:
             return self.put(os.fsencode(name))
-        return self.put((f"Z:{name}".replace("/", "\\") if self.runner.emulated else name).encode("utf-16-le"))
+        return self.put(
+            (f"Z:{name}".replace("/", "\\") if self.runner.emulated else name).encode("utf-16-le" if wide else "utf-8")
+        )
 
     def get(self, address: int, size: int) -> bytes:
         if size > _MAX_READ:

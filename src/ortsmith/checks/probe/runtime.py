@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -17,12 +17,13 @@ _API_VERSION = 16
 _SLOTS = {
     "GetErrorMessage": 2, "CreateEnv": 3, "DisableTelemetryEvents": 6, "CreateSession": 7,
     "CreateSessionFromArray": 8, "Run": 9, "CreateSessionOptions": 10, "SetIntraOpNumThreads": 24,
+    "SetOptimizedModelFilePath": 11, "SetSessionGraphOptimizationLevel": 23,
     "SessionGetInputCount": 30, "SessionGetOutputCount": 31, "SessionGetInputTypeInfo": 33,
     "SessionGetInputName": 36, "SessionGetOutputName": 37, "CreateTensorWithDataAsOrtValue": 49,
     "CreateTensorAsOrtValue": 48, "IsTensor": 50, "GetTensorMutableData": 51, "FillStringTensor": 52,
     "GetStringTensorDataLength": 53, "GetStringTensorContent": 54, "CastTypeInfoToTensorInfo": 55,
     "GetTensorElementType": 60, "GetDimensionsCount": 61, "GetDimensions": 62, "GetTensorTypeAndShape": 65,
-    "CreateCpuMemoryInfo": 69, "GetAllocatorWithDefaultOptions": 78, "ReleaseSession": 95,
+    "GetSymbolicDimensions": 63, "CreateCpuMemoryInfo": 69, "GetAllocatorWithDefaultOptions": 78, "ReleaseSession": 95,
     "AddSessionConfigEntry": 130, "SessionOptionsAppendExecutionProvider": 216,
     "CreateCUDAProviderOptions": 205, "SessionOptionsAppendExecutionProvider_CUDA_V2": 204,
     "CreateTensorRTProviderOptions": 171, "SessionOptionsAppendExecutionProvider_TensorRT_V2": 170,
@@ -86,6 +87,23 @@ class Runtime:
             self._do("AddSessionConfigEntry", options, put(b"session.disable_cpu_ep_fallback"), put(b"1"))
         return options
 
+    def tune(self, options: int, level: int, entries: Mapping[str, str], save_as: Path | None = None) -> int:
+        """Sets the optimisation level, session entries, and the file that the optimised model goes to."""
+        self._do("SetSessionGraphOptimizationLevel", options, level)
+        for name, value in entries.items():
+            self._do("AddSessionConfigEntry", options, self.remote.put(name.encode()), self.remote.put(value.encode()))
+        if save_as:
+            self._do("SetOptimizedModelFilePath", options, self.remote.put_path(save_as))
+        return options
+
+    def names(self, session: int, side: str) -> list[str]:
+        """Of the `Input`s or the `Output`s."""
+        return [self.remote.get_text(name) for name in self._names(session, side)]
+
+    def _names(self, session: int, side: str) -> list[int]:
+        count = self._get(f"SessionGet{side}Count", session)
+        return [self._get(f"SessionGet{side}Name", session, index, self._allocator) for index in range(count)]
+
     def load(self, model: Path | bytes, options: int) -> int:
         """A session. A file is opened by the library itself, which finds external weights beside it."""
         if isinstance(model, Path):
@@ -110,9 +128,8 @@ class Runtime:
     def run(self, session: int, inputs: Sequence[Tensor]) -> list[Tensor | None]:
         """Inputs and outputs are in the model's order."""
         remote = self.remote
-        count = self._get("SessionGetOutputCount", session)
-        input_names = [self._get("SessionGetInputName", session, i, self._allocator) for i in range(len(inputs))]
-        output_names = [self._get("SessionGetOutputName", session, i, self._allocator) for i in range(count)]
+        input_names, output_names = self._names(session, "Input"), self._names(session, "Output")
+        count = len(output_names)
         values = remote.put_words([self._value(tensor) for tensor in inputs])
         outputs = remote.put_words([0] * count)
         names = remote.put_words(input_names), remote.put_words(output_names)
@@ -153,6 +170,13 @@ class Runtime:
         self._do("GetDimensions", info, dimensions, rank)
         shape = struct.unpack(f"<{rank}q", self.remote.get(dimensions, 8 * rank))
         return Tensor(self._get("GetTensorElementType", info), shape)
+
+    def dimension_names(self, session: int, index: int) -> list[str]:
+        """Of an input that is a tensor. One with no name is empty."""
+        info = self._get("CastTypeInfoToTensorInfo", self._get("SessionGetInputTypeInfo", session, index))
+        rank = self._get("GetDimensionsCount", info)
+        self._do("GetSymbolicDimensions", info, names := self.remote.put_words([0] * rank), rank)
+        return [self.remote.get_text(name) if name else "" for name in self.remote.get_words(names, rank)]
 
     def _get(self, function: str, *arguments: int) -> int:
         """Call a function whose last parameter receives its result."""

@@ -45,12 +45,12 @@ def _run_case(runtime: Runtime, options: int, case: Path) -> Verdict:
         return "skipped"
     for data in sets:
         try:
-            inputs, expected = _tensors(data, "input"), _tensors(data, "output")
+            inputs, expected = read_arrays(data, "input"), read_arrays(data, "output")
         except (DecodeError, ValueError, TypeError):
             return "skipped"
-        if [_encode(array).element for array in expected] != [out.type.tensor_type.elem_type for out in graph.output]:
+        if [as_tensor(array).element for array in expected] != [out.type.tensor_type.elem_type for out in graph.output]:
             return "skipped"
-        outputs = runtime.run(session, [_encode(array) for array in inputs])
+        outputs = runtime.run(session, [as_tensor(array) for array in inputs])
         if None in outputs:
             return "skipped"
         if len(outputs) != len(expected) or not all(
@@ -61,19 +61,19 @@ def _run_case(runtime: Runtime, options: int, case: Path) -> Verdict:
     return "passed"
 
 
-def _tensors(folder: Path, kind: str) -> list[Any]:
+def read_arrays(folder: Path, kind: str) -> list[Any]:
     paths = sorted(folder.glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.rpartition("_")[2]))
     return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
-def _encode(array: Any) -> Tensor:
+def as_tensor(array: Any) -> Tensor:
     if array.dtype == object:
         return Tensor(STRING, array.shape, [text.encode() for text in array.flat])
     return Tensor(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, array.tobytes())
 
 
 def _agrees(found: Tensor, expected: Any, case: str) -> bool:
-    exact = _encode(expected)
+    exact = as_tensor(expected)
     if found == exact:
         return True
     if found[:2] != exact[:2] or not isinstance(found.data, bytes) or expected.dtype.kind in "biu":

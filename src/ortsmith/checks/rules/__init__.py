@@ -13,6 +13,7 @@ RULES: dict[str, Rule] = {
     "header-missing": linking.header_missing,
     "soname-missing": linking.soname_missing,
     "api-version": linking.api_version,
+    "genai-pair": linking.genai_pair,
     "symbol-version": symbols.symbol_version,
     "glibc-floor": symbols.glibc_floor,
     "exports": symbols.exports,

@@ -4,8 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from ortsmith.checks.facts import runtime_beside, version_of
 from ortsmith.checks.rules.demands import Demands, Faults, nearest, some
 from ortsmith.checks.subject import Subject
+from ortsmith.model.products import GENAI, misfit
 from ortsmith.prefix.collect import C_API, quoted_includes
 from ortsmith.prefix.delivery import changes
 from ortsmith.prefix.identify import MAIN
@@ -127,6 +129,13 @@ def soname_missing(subject: Subject, demands: Demands) -> Faults:
         for needed in map(posixpath.basename, library.binary.needed):
             if MAIN.fullmatch(needed) and needed.lower() not in present and needed not in reported:
                 yield library.name, f"It needs {needed}, and the runtime that ships with it has another name, {fix}"
+
+
+def genai_pair(subject: Subject, demands: Demands) -> Faults:
+    for library in (x for x in subject.libraries if x.identity.main and x.identity.product == GENAI.name):
+        version, runtime = version_of(subject, library), runtime_beside(subject, library)
+        if version and runtime and runtime.identity.version and (reason := misfit(version, runtime.identity.version)):
+            yield library.name, f"It accepts the runtime beside it and fails later. {reason}"
 
 
 def api_version(subject: Subject, demands: Demands) -> Faults:

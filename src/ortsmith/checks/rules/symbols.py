@@ -2,11 +2,12 @@
 
 import re
 
-from ortsmith.checks.facts import needed_versions
+from ortsmith.checks.facts import needed_versions, version_of
 from ortsmith.checks.rules.demands import Demands, Faults, nearest, some
 from ortsmith.checks.subject import Library, Subject
+from ortsmith.model import products
 from ortsmith.model.providers import APPEND
-from ortsmith.model.versions import numbers
+from ortsmith.model.versions import Version, numbers
 from ortsmith.prefix.collect import without_comments
 from ortsmith.prefix.identify import DEPENDENCY_SYMBOL, GENAI, MAIN
 
@@ -15,6 +16,8 @@ _NOT_API = re.compile(
     r"_*(init|fini|end|edata|etext|bss_start|bss_end|data_start|mh_dylib_header)_*"
     r"|__(start|stop)_\w+|__emutls_[\w.]+|Java_\w+|JNI_On\w+"
 )
+_GENAI_EXPORT_LIST = Version(0, 18)
+"""Earlier releases export thousands of their internal names."""
 _NOT_FUNCTIONS = {"__attribute__", "__declspec", "static_assert", "_Static_assert", "noexcept", "throw", "void", "int"}
 
 
@@ -49,21 +52,26 @@ def glibc_floor(subject: Subject, demands: Demands) -> Faults:
 
 
 def exports(subject: Subject, demands: Demands) -> Faults:
-    """With a header: the libraries that it is the header of. Without: ONNX Runtime, whose API is all `Ort*`."""
+    """With a header: the libraries that it is the header of. Without: the APIs are all `Ort*` and all `Oga*`."""
     declared = declared_functions(demands.header or "")
     libraries = [library for library in subject.libraries if library.binary.kind != "program"]
     judged = [x for x in libraries if MAIN.fullmatch(x.path.name) or GENAI.fullmatch(x.path.name)]
     if declared:
         owners = [x for x in libraries if not declared.isdisjoint(x.binary.exports)] or judged or libraries
         judged += [x for x in owners if not any(x is other for other in judged)]
+    headers = [text for name, text in subject.texts.items() if name.endswith(f"/{products.GENAI.header}")]
     for library in judged:
         exported = {name for name in library.binary.exports if not _NOT_API.fullmatch(name)}
-        if declared and any(library is owner for owner in owners):
-            missing = {name for name in declared - exported if not name.startswith(APPEND)}
-            extra = {name for name in exported - declared if not name.startswith((APPEND, "OrtGetWinMLAdapter"))}
+        is_genai = library.identity.product == products.GENAI.name
+        stated = declared if declared and any(library is owner for owner in owners) else set()
+        if stated := stated or (declared_functions(headers[0]) if is_genai and headers else set()):
+            missing = {name for name in stated - exported if not name.startswith(APPEND)}
+            extra = {name for name in exported - stated if not name.startswith((APPEND, "OrtGetWinMLAdapter"))}
         else:
-            api = {name for name in exported if name.startswith("Ort") and library.identity.product == "onnxruntime"}
-            missing, extra = set(), exported - api if api else set()
+            api = {name for name in exported if name.startswith("Oga" if is_genai else "Ort")}
+            unlisted = is_genai and (version_of(subject, library) or _GENAI_EXPORT_LIST) < _GENAI_EXPORT_LIST
+            missing, extra = set(), exported - api if api and not unlisted else set()
+        extra = set() if is_genai and library.binary.format == "pe" else extra  # a DLL's exports clash with nothing
         if missing:
             yield (
                 library.name,

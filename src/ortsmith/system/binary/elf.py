@@ -26,12 +26,13 @@ class _Segment(NamedTuple):
 
 
 def read(reader: Reader) -> Binary:
-    return _Elf(reader).binary
+    return Elf(reader).binary
 
 
-class _Elf:
+class Elf:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
+        self.entries: list[tuple[Any, ...]] = []
         bits, order = reader.unpack("BB", 4)
         self.wide, self.order = {1: False, 2: True}[bits], {1: "<", 2: ">"}[order]
         kind, machine, _, _, phoff, self.shoff, _, _, _, phnum, _, self.shnum, self.shstrndx = reader.unpack(
@@ -98,7 +99,7 @@ class _Elf:
         reader, binary = self.reader, self.binary
         entries = list(reader.table(self.layout("WW"), segment.offset, min(segment.size // (8 << self.wide), 4096)))
         entries = entries[: next((i for i, entry in enumerate(entries) if not entry[0]), None)]
-        tags = dict(entries)
+        tags, self.entries, self.dynamic_segment = dict(entries), entries, segment
         if _STRTAB not in tags:
             return
         strings = reader.read(self.offset(tags[_STRTAB]), tags[_STRSZ])

@@ -1,0 +1,52 @@
+"""Turns a request for GenAI into CMake's variables, with the meanings that GenAI's build.py gives them. Pure."""
+
+from ortsmith.builder.plan import Plan, drive_cmake, start_plan
+from ortsmith.builder.sdks import APPLE_SDKS
+from ortsmith.builder.toolchain import Tools
+from ortsmith.builder.workspace import Workspace
+from ortsmith.model.products import GENAI, GENAI_SWITCHES
+from ortsmith.model.request import BuildRequest
+from ortsmith.model.versions import Version
+
+WINML_SDK = "2.1.1"
+_IOS_TOOLCHAIN = "cmake/external/opencv/platforms/iOS/cmake/Toolchains/Toolchain-{}_Xcode.cmake"
+
+
+def make_plan(request: BuildRequest, version: Version | None, tools: Tools, workspace: Workspace) -> Plan:
+    plan, options, target = start_plan(request, version, tools, workspace), request.genai, request.target
+    plan.speedups = False
+    drive_cmake(plan, request, tools, workspace, workspace.source / (f"src/{request.sdk}" if request.sdk else ""))
+    plan.defines["ORT_HOME"] = workspace.runtime.as_posix()
+    switches = {"CMAKE_POSITION_INDEPENDENT_CODE": True, "BUILD_WHEEL": "python" in request.sdks}
+    if "python" in request.sdks:
+        plan.defines |= {"pybind11_DIR": tools.found["pybind11"]} if request.sdk else {}
+    if request.sdk:
+        plan.defines[f"{GENAI.stem}_DIR"] = (workspace.core / "lib/cmake" / GENAI.stem).as_posix()
+    else:
+        switches |= {switch: name in request.providers for name, switch in GENAI_SWITCHES.items()}
+        switches |= {
+            "ENABLE_PYTHON": "python" in request.sdks,
+            "ENABLE_JAVA": "java" in request.sdks,
+            "ENABLE_TESTS": request.unit_tests,
+            "ENABLE_MODEL_BENCHMARK": options.examples,
+            "ENABLE_TELEMETRY": False,
+            "USE_GUIDANCE": options.guidance,
+            "BUILD_APPLE_FRAMEWORK": options.framework,
+        }
+    plan.defines |= {name: "ON" if on else "OFF" for name, on in switches.items()}
+    if "CUDAToolkit_ROOT" in plan.defines:
+        plan.defines["CMAKE_CUDA_COMPILER"] = f"{tools.found['cuda']}/bin/nvcc"
+    if "winml" in request.providers:
+        plan.defines["WINML_SDK_VERSION"] = options.winml_sdk or WINML_SDK
+    if options.guidance and target != tools.host:
+        plan.defines["Rust_CARGO_TARGET"] = target.triple
+    if target.system in APPLE_SDKS:
+        plan.defines["PLATFORM_NAME"] = APPLE_SDKS[target.system]
+    if target.system.startswith("ios"):
+        file = _IOS_TOOLCHAIN.format("iPhoneOS" if target.system == "ios" else "iPhoneSimulator")
+        plan.defines |= {
+            "CMAKE_TOOLCHAIN_FILE": (workspace.source / file).as_posix(),
+            "IOS_ARCH": plan.defines["CMAKE_OSX_ARCHITECTURES"],
+            "IPHONEOS_DEPLOYMENT_TARGET": plan.defines["CMAKE_OSX_DEPLOYMENT_TARGET"],
+        }
+    return plan

@@ -1,0 +1,106 @@
+"""Runtimes cut to models, from the real 1.21.0 source. Run them with `scripts/test -m full_build`."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ortsmith
+from ortsmith import CheckError
+from support import models
+from support.tools import sh, write
+
+pytestmark = pytest.mark.full_build
+MAKERS = {
+    "transformer": lambda path: shutil.copy(models.minilm(), path),
+    "convolutional": models.residual_network,
+    "quantised": lambda path: shutil.copy(models.minilm("model_quantized"), path),
+    "control flow": models.control_flow,
+}
+
+
+@pytest.fixture
+def cut(real_source, shared_cache):
+    """Every test builds in one folder, as a user who changes their models would."""
+    folder = real_source()
+
+    def run(*names, output="out", **options):
+        Path("models").mkdir(exist_ok=True)
+        for name in names:
+            MAKERS[name](f"models/{name}.onnx")
+        inputs = {"source": folder / "onnxruntime", "deps": folder / "deps", "models": "models"}
+        return ortsmith.build(output=output, **inputs | options)[0]
+
+    return run
+
+
+def passed(prefix):
+    return sorted(p.how.partition(".")[0] for p in prefix.manifest.proofs if p.status == "passed" and "full" in p.how)
+
+
+def findings(prefix, model):
+    return [(f.severity, f.message) for f in ortsmith.check(prefix, models=model).findings]
+
+
+@pytest.mark.parametrize("names", [*([name] for name in MAKERS), list(MAKERS)], ids=str)
+def test_each_kind_of_model_alone_and_all_together(cut, names):
+    prefix = cut(*names).prefix
+    assert passed(prefix) == sorted(names)
+    assert prefix.manifest.sizes["library"] < prefix.manifest.sizes["official"] / 4
+    report = ortsmith.check(prefix, glibc="2.28")
+    assert [finding.severity for finding in report.findings] == ["info"] * len(names)
+    assert ortsmith.check(ortsmith.pack(prefix, output="dist")[0]).ok
+
+
+def test_it_lacks_other_kernels_and_a_second_set_reuses_the_objects(cut):
+    first = cut("control flow", output="first", build_dir="tree", clean=True)
+    second = cut("convolutional", build_dir="tree")
+    [(severity, message)] = findings(first.prefix, "out/share/onnxruntime/models/convolutional.ort")
+    assert (severity, "needs the operator" in message) == ("error", True)
+    compiled = [line for line in (second.build_dir / "build.log").read_text().splitlines() if "Building CXX" in line]
+    assert compiled
+    assert not [line for line in compiled if "_providers.dir" not in line and "_util.dir" not in line]
+    assert not [line for line in compiled if line.endswith(("/loop.cc.o", "/if.cc.o"))]
+
+
+def test_ort_models_and_a_config_are_taken_too(cut):
+    share = cut("control flow", output="first").prefix.path / "share/onnxruntime/models"
+    config = write("more.config", "\ufeff# ours\r\nai.onnx;14;Relu\r\n")
+    prefix = cut(models=[share / "control flow.ort", config]).prefix
+    assert passed(prefix) == ["control flow"]
+    assert "ai.onnx;14;Relu\n" in (prefix.path / "share/onnxruntime/models/operators.config").read_text()
+
+
+def test_a_wrong_kernel_fails_the_build_and_is_named(cut, real_source):
+    name = "onnxruntime/core/providers/cpu/activation/activations.cc"
+    original = real_source() / "onnxruntime" / name
+    write(f"a/{name}", original.read_bytes())
+    write(f"b/{name}", original.read_text().replace("MlasComputeTanh(", "MlasComputeLogistic("))
+    write("wrong.patch", sh("diff", "-u", f"a/{name}", f"b/{name}", check=False).stdout)
+    graph = models.Graph()
+    y = graph.add("Neg", graph.add("Tanh", graph.add("MatMul", "x", graph.random(8, 8))))
+    graph.save("models/small.onnx", [models.value("x", models.FLOAT, [2, 8])], [models.value(y, models.FLOAT, [2, 8])])
+    with pytest.raises(CheckError, match="first operator to differ is Tanh"):
+        cut(patches="wrong.patch")
+    assert not Path("out").exists()
+
+
+def test_static(cut):
+    prefix = cut("transformer", static=True).prefix
+    assert (prefix.manifest.library, passed(prefix)) == ("lib/libonnxruntime.a", ["transformer"])
+
+
+def test_arm64_under_qemu(cut):
+    prefix = cut("quantised", targets="linux-arm64").prefix
+    assert passed(prefix) == ["quantised"]
+    assert "qemu" in prefix.manifest.proofs[0].how
+
+
+def test_keep_onnx_reads_the_original_and_serves_genai(cut, language_model):
+    runtime = cut("convolutional", models=["models", language_model]).prefix
+    assert passed(runtime) == ["convolutional", "model"]
+    assert runtime.manifest.sizes["library"] < runtime.manifest.sizes["official"] / 2
+    assert findings(runtime, "models/convolutional.onnx")[0][0] == "info"
+    [pair] = ortsmith.get("0.7.1", product="genai", ort_home=runtime, output="pair")
+    [(severity, message)] = findings(pair, language_model)
+    assert (severity, "Paris" in message) == ("info", True)
