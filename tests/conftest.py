@@ -14,7 +14,7 @@ from ortsmith.model.request import BuildRequest
 from ortsmith.model.targets import TARGETS
 from ortsmith.prefix.context import Context
 from support.native import Native
-from support.packages import library, license_of, tree, zipped
+from support.packages import WHEEL, headers, library, license_of, serve_maven, serve_pypi, tree, zipped
 from support.server import Server
 from support.tools import FIXTURES, lacking, need, sh, write
 
@@ -160,3 +160,39 @@ def language_model(shared_cache):
     from support import models
 
     return models.language_model(shared_cache / "language model")
+
+
+@pytest.fixture(scope="session")
+def conda_tool(shared_cache):
+    """Installs from conda-forge, and gives the environment's folder."""
+    return lambda *specs: Context(load_settings()._replace(cache=shared_cache), None).conda.install(specs)
+
+
+@pytest.fixture
+def use(monkeypatch, fresh_cache):
+    def only(origins, **urls):
+        monkeypatch.setenv("ORTSMITH_ORIGINS", origins)
+        for name, url in urls.items():
+            monkeypatch.setenv(f"ORTSMITH_{name.upper()}_URL", url)
+
+    return only
+
+
+@pytest.fixture(scope="session")
+def wheel(real):
+    linux = real("1.23.2")
+    return zipped(
+        {"onnxruntime/capi/libonnxruntime.so.1.23.2": library(linux), "onnxruntime/LICENSE": license_of(linux)}
+    )
+
+
+@pytest.fixture(scope="session")
+def aar(real):
+    return zipped({**headers(real("1.23.2"), "headers"), "jni/x86/libonnxruntime.so": os.urandom(4_000_000)})
+
+
+@pytest.fixture
+def mirrors(server, use, wheel, aar):
+    serve_maven(server, "onnxruntime-android", "1.23.2", aar)
+    use("pypi,maven", pypi=serve_pypi(server, "onnxruntime", {WHEEL: wheel}), maven=f"{server.url}/maven")
+    return server

@@ -1,5 +1,6 @@
 """Runtimes cut to models, from the real 1.21.0 source. Run them with `scripts/test -m full_build`."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -35,7 +36,8 @@ def cut(real_source, shared_cache):
 
 
 def passed(prefix):
-    return sorted(p.how.partition(".")[0] for p in prefix.manifest.proofs if p.status == "passed" and "full" in p.how)
+    said = (proof.how for proof in prefix.manifest.proofs if proof.status == "passed" and "full" in proof.how)
+    return sorted(how.removeprefix("each operator of ").partition(".")[0] for how in said)
 
 
 def findings(prefix, model):
@@ -59,7 +61,7 @@ def test_it_lacks_other_kernels_and_a_second_set_reuses_the_objects(cut):
     assert (severity, "needs the operator" in message) == ("error", True)
     compiled = [line for line in (second.build_dir / "build.log").read_text().splitlines() if "Building CXX" in line]
     assert compiled
-    assert not [line for line in compiled if "_providers.dir" not in line and "_util.dir" not in line]
+    assert not [line for line in compiled if re.search("_(framework|session|graph|mlas).dir|protobuf", line)]
     assert not [line for line in compiled if line.endswith(("/loop.cc.o", "/if.cc.o"))]
 
 

@@ -12,6 +12,7 @@ from ortsmith import RequestError, UnavailableError
 from support.consumers import RESULT, consume
 from support.native import ENTRY
 from support.packages import (
+    WHEEL,
     Link,
     headers,
     library,
@@ -26,17 +27,6 @@ from support.packages import (
 from support.tools import contents, write
 
 pytestmark = pytest.mark.registry
-WHEEL = "onnxruntime-1.23.2-cp311-cp311-manylinux_2_28_x86_64.whl"
-
-
-@pytest.fixture
-def use(monkeypatch, fresh_cache):
-    def only(origins, **urls):
-        monkeypatch.setenv("ORTSMITH_ORIGINS", origins)
-        for name, url in urls.items():
-            monkeypatch.setenv(f"ORTSMITH_{name.upper()}_URL", url)
-
-    return only
 
 
 @pytest.fixture(scope="module")
@@ -49,26 +39,6 @@ def release(real):
         f"{top}/LICENSE": license_of(linux),
     }
     return tarred(members | headers(linux, f"{top}/include"))
-
-
-@pytest.fixture(scope="module")
-def wheel(real):
-    linux = real("1.23.2")
-    return zipped(
-        {"onnxruntime/capi/libonnxruntime.so.1.23.2": library(linux), "onnxruntime/LICENSE": license_of(linux)}
-    )
-
-
-@pytest.fixture(scope="module")
-def aar(real):
-    return zipped({**headers(real("1.23.2"), "headers"), "jni/x86/libonnxruntime.so": os.urandom(4_000_000)})
-
-
-@pytest.fixture
-def mirrors(server, use, wheel, aar):
-    serve_maven(server, "onnxruntime-android", "1.23.2", aar)
-    use("pypi,maven", pypi=serve_pypi(server, "onnxruntime", {WHEEL: wheel}), maven=f"{server.url}/maven")
-    return server
 
 
 def nupkg(real, runtimes):
@@ -233,6 +203,33 @@ def test_yanked_files_and_pre_releases_are_not_the_newest(mirrors, wheel):
         "/simple/onnxruntime/", {"files": [named("1.23.2"), named("1.24.0rc1"), named("1.25.0") | {"yanked": "bad"}]}
     )
     assert ortsmith.get(output="out")[0].manifest.version == "1.23.2"
+
+
+def test_a_yanked_file_is_taken_by_its_exact_version_from_an_index_that_has_moved(mirrors, notes):
+    mirrors.redirects["/simple/onnxruntime/"] = "/files/"
+    mirrors.add("/files/", {"files": [{"filename": WHEEL, "url": WHEEL, "hashes": {}, "yanked": True}]})
+    with pytest.raises(UnavailableError):
+        ortsmith.get("1.23", output="out")
+    ortsmith.get("1.23.2", output="out", reporter=notes)
+    assert "withdrawn" in notes.text
+
+
+def test_npms_token_opens_a_private_registry(server, use, real, release, monkeypatch):
+    linux = real("1.23.2")
+    package = tarred(
+        {
+            "package/bin/linux/x64/libonnxruntime.so.1": library(linux),
+            "package/LICENSE": license_of(linux),
+            **headers(linux, "package/include"),
+        }
+    )
+    server.add("/npm/onnxruntime-node/-/onnxruntime-node-1.23.2.tgz", package)
+    server.add("/npm/onnxruntime-node", {"versions": {"1.23.2": {"dist": {}}}})
+    server.authorization = "Bearer s3cret"
+    write(".npmrc", f"//elsewhere/:_authToken=other\r\n{server.url[5:]}/npm/:_authToken=${{TOKEN}}\r\n")
+    monkeypatch.setenv("TOKEN", "s3cret")
+    use("npm", npm=f"{server.url}/npm")
+    assert ortsmith.get("1.23.2", output="out")[0].manifest.inputs[0].origin == "npm"
 
 
 @pytest.mark.parametrize("fault", ["wrong hash", "cut", "escapes"])

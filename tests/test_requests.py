@@ -11,7 +11,7 @@ from ortsmith.model.versions import Version, parse_wish, read_version
 
 def test_the_public_names():
     functions = {name for name in ortsmith.__all__ if name.islower() and callable(getattr(ortsmith, name))}
-    assert functions == {"get", "build", "check", "pack"}
+    assert functions == {"get", "build", "check", "pack", "sync"}
     errors = [getattr(ortsmith, name) for name in ortsmith.__all__ if name.endswith("Error")]
     assert all(issubclass(error, ortsmith.OrtsmithError) for error in errors)
     assert all(getattr(ortsmith, name) for name in ortsmith.__all__)

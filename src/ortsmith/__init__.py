@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ortsmith.api.getting import get
     from ortsmith.api.packing import Packed, pack
     from ortsmith.api.results import Prefix
+    from ortsmith.api.syncing import Synced, SyncResult, sync
     from ortsmith.model.manifest import Finding, Manifest, Proof
     from ortsmith.system.report import Reporter
 
@@ -33,11 +34,14 @@ __all__ = [
     "Report",
     "Reporter",
     "RequestError",
+    "SyncResult",
+    "Synced",
     "UnavailableError",
     "build",
     "check",
     "get",
     "pack",
+    "sync",
 ]
 _HOMES = {
     "api.build_options": ("Genai",),
@@ -46,6 +50,7 @@ _HOMES = {
     "api.getting": ("get",),
     "api.packing": ("Packed", "pack"),
     "api.results": ("Prefix",),
+    "api.syncing": ("SyncResult", "Synced", "sync"),
     "model.manifest": ("Finding", "Manifest", "Proof"),
     "system.report": ("Reporter",),
 }

@@ -24,11 +24,11 @@ CROSS = {
 }
 
 
-def run_program(program, target):
+def run_program(program, target, *arguments):
     """Under the emulator that the probe would use."""
     runner = find_runner(TARGETS[target], Store(load_settings().cache), Path.cwd())
     write("model.onnx", MODEL)
-    return sh(*(runner.command[:-1] if runner.emulated else ()), program, env=runner.env).strip()
+    return sh(*(runner.command[:-1] if runner.emulated else ()), program, *arguments, env=runner.env).strip()
 
 
 def consume(prefix, pkg_config=True):

@@ -12,6 +12,8 @@ import ortsmith
 from support.native import ENTRY
 from support.tools import write
 
+WHEEL = "onnxruntime-1.23.2-cp311-cp311-manylinux_2_28_x86_64.whl"
+
 
 class Link(str):
     """A member that is a symbolic link."""

@@ -2,6 +2,8 @@
 
 import json
 import re
+import select
+import socket
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +18,9 @@ class Server(ThreadingHTTPServer):
         self.sent = Counter()
         self.ranges = True
         self.cut_after = {}  # path: the bytes to send of each response before hanging up
-        self.failures = Counter()  # path: how many times to answer 503
+        self.failures = Counter()  # path: how many times to answer with `failure`
+        self.failure = 503, {}
+        self.stalls = Counter()  # path: how many times to fall silent in the middle
         self.redirects = {}
         self.authorization = None
 
@@ -45,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(401)
         if server.failures[path]:
             server.failures[path] -= 1
-            return self.reply(503)
+            return self.reply(server.failure[0], **server.failure[1])
         if path in server.redirects:
             return self.reply(302, Location=server.redirects[path])
         if path not in server.files:
@@ -60,6 +64,16 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(416)
         return self.reply(206, data[start:end], **{"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"})
 
+    def do_CONNECT(self):
+        """As a proxy, to loopback only."""
+        self.server.requests.append((self.path, dict(self.headers)))
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.send_response(200)
+            self.end_headers()
+            ends = {self.connection: far, far: self.connection}
+            while data := (ready := select.select(ends, [], [])[0][0]).recv(1 << 16):
+                ends[ready].sendall(data)
+
     def reply(self, status, body=b"", **headers):
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
@@ -67,7 +81,12 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         body = body[: self.server.cut_after.get(self.path)]
         self.server.sent[self.path] += len(body)
-        self.wfile.write(body)
+        if self.server.stalls[self.path]:
+            self.server.stalls[self.path] -= 1
+            self.wfile.write(body[: len(body) // 2])
+            self.rfile.read(1)  # until the client gives up
+        else:
+            self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass

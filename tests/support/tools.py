@@ -49,8 +49,8 @@ def free_port():
 
 
 @contextmanager
-def serving(port, *command, env=None):
-    """A server on loopback, from when it listens until the block ends."""
+def serving(port, *command, env=None, host="127.0.0.1"):
+    """A server, from when it listens until the block ends."""
     need(str(command[0]))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     child = subprocess.Popen(
@@ -59,7 +59,7 @@ def serving(port, *command, env=None):
     try:
         for _ in range(1200):
             assert child.poll() is None, f"{command[0]} ended"
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            with suppress(OSError), socket.create_connection((host, port)):
                 break
             time.sleep(0.05)
         yield child

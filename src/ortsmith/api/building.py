@@ -25,8 +25,8 @@ from ortsmith.errors import RequestError
 from ortsmith.model.names import lookup
 from ortsmith.model.products import ORT, parse_product
 from ortsmith.model.providers import parse_providers, require_possible
-from ortsmith.model.request import CONFIGS, SDKS, BuildRequest, SourceRequest
-from ortsmith.model.targets import APPLE, Target, find_target
+from ortsmith.model.request import CONFIGS, FOR_SYSTEMS, SDKS, BuildRequest, SourceRequest
+from ortsmith.model.targets import Target, find_target
 from ortsmith.model.versions import parse_floor, parse_wish
 from ortsmith.prefix.context import Context, Pins
 from ortsmith.system.files import key_of
@@ -34,8 +34,6 @@ from ortsmith.system.report import Reporter
 
 _GUIDE_FOLDERS = {"linux": "Linux", "windows": "Windows", "macos": "macOS", "android": "Android"}
 _PYTHON = ("python", "python_include", "numpy_include", "pybind11")
-_FOR_SYSTEMS = {"glibc": ("linux",), "toolchain": ("linux",), "android_api": ("android",), "apple_min": APPLE}
-_FOR_SYSTEMS |= {"msvc_runtime": ("windows",)}
 
 
 @dataclass(frozen=True)
@@ -213,7 +211,7 @@ def _parse_defines(defines: str | Iterable[str] | Mapping[str, str] | None) -> t
 def _for_target(common: BuildRequest, target: Target, chosen: list[Target], genai: Genai) -> BuildRequest:
     """An option for one system applies to the targets of that system, if there is one among those chosen."""
     request = common._replace(target=target)
-    for name, systems in _FOR_SYSTEMS.items():
+    for name, systems in FOR_SYSTEMS.items():
         if target.system not in systems and any(other.system in systems for other in chosen):
             request = request._replace(**{name: BuildRequest._field_defaults[name]})
     request = request if request.product == ORT else with_genai(request, genai)

@@ -16,8 +16,8 @@ from ortsmith.builder import operators as listing
 from ortsmith.builder.operators import Operators, Reduction
 from ortsmith.builder.source import Source
 from ortsmith.checks.models import convert
-from ortsmith.checks.models.compare import Case, compare
-from ortsmith.checks.models.convert import Library, Tuning
+from ortsmith.checks.models.compare import Bench, Case, compare
+from ortsmith.checks.models.convert import Library
 from ortsmith.checks.models.feeds import Feeds
 from ortsmith.checks.models.files import Trials
 from ortsmith.checks.probe.remote import Runner
@@ -49,16 +49,16 @@ class Prepared(NamedTuple):
     files: dict[str, Path]
     """For `share/`."""
     cases: list[Case]
-    full: Library
-    tuning: Tuning
+    bench: Bench
     official_size: int
-    scratch: Path
 
     def prove(self, runner: Runner, library: Path) -> list[Proof]:
         proofs = []
         for case in self.cases:
-            compare(case, Library(runner, library), self.full, self.tuning, self.scratch)
-            if compared := [output for outputs in case.expected for output in outputs if output]:
+            if not compare(case, Library(runner, library), self.bench):
+                how = f"each operator of {case.model} gave the full runtime's result {runner.how}; roundings add up"
+                proofs.append(Proof("cpu", "passed", how))
+            elif compared := [output for outputs in case.expected for output in outputs if output]:
                 what = "shapes" if case.random else "outputs"
                 how = f"{case.model} gave the full runtime's {what} {runner.how} ({len(compared)} compared)"
                 proofs.append(Proof("cpu", "passed", how))
@@ -118,7 +118,7 @@ def prepare(context: Context, request: BuildRequest, source: Source, trials: Tri
     reduce = partial(listing.reduce, operators, request, scratch)
     size = (official.path / official.manifest.library).stat().st_size if official else 0
     shared = {**converted, listing.CONFIG: scratch / listing.CONFIG}
-    return Prepared(reduce, shared, [_characterised(case) for case in cases], judge, tuning, size, scratch)
+    return Prepared(reduce, shared, [_characterised(case) for case in cases], Bench(full, judge, tuning, scratch), size)
 
 
 def _convolves(operators: Operators, target: Target) -> bool:

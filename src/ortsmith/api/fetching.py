@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from ortsmith import __version__
 from ortsmith.api.arguments import host_target
-from ortsmith.api.results import Output, Prefix, circumstances, hand_over
+from ortsmith.api.results import IN_STORE, Output, Prefix, circumstances, hand_over
 from ortsmith.errors import OrtsmithError
 from ortsmith.model.manifest import Manifest
 from ortsmith.model.request import GetRequest
 from ortsmith.model.targets import Target
 from ortsmith.model.versions import Version, read_version
 from ortsmith.prefix.context import Context
-from ortsmith.prefix.delivery import read_manifest, survey, whole_manifest
-from ortsmith.system.files import key_of, write_whole
+from ortsmith.prefix.delivery import read_manifest, survey
+from ortsmith.system.files import key_of, recall, remember
 
 NEWEST_FOR_SECONDS = 3600
 """How long the answer to "which is the newest?" is kept."""
@@ -33,17 +35,17 @@ def fetch(
 
 
 def _key(context: Context, request: GetRequest, version: Version | None) -> str:
-    """All that can change which files are chosen, and the host, which decides what can be proven."""
-    settings = context.settings
-    return key_of(
-        __version__,
-        request[1:],
-        version,
-        settings.origins,
-        sorted(settings.mirrors.items()),
-        host_target(),
-        context.pins.packages,
-    )
+    """All that can change which files are chosen, and the host, which decides what can be proven.
+
+    Under a lock, a prefix that was made without one will do if it is of the same packages.
+    """
+    settings, pins = context.settings, context.pins.packages
+    key = key_of(__version__, request[1:], version, settings.origins, sorted(settings.mirrors.items()), host_target())
+    with suppress(OrtsmithError):
+        inputs = read_manifest(context.store.root / "prefixes" / key).inputs if pins else ()
+        if all(any(astuple(given)[1:] == astuple(pin)[1:] for pin in pins) for given in inputs):
+            return key
+    return key_of(key, pins)
 
 
 def _newest_key(context: Context, requests: Sequence[GetRequest]) -> str:
@@ -68,8 +70,10 @@ def _known_version(context: Context, requests: Sequence[GetRequest]) -> Version 
         ]
         return max(filter(wish.admits, stored), default=None)
     memory = context.store.root / "requests" / _newest_key(context, requests)
-    fresh = memory.exists() and time.time() - memory.stat().st_mtime < NEWEST_FOR_SECONDS
-    return read_version(memory.read_text()) if fresh else None
+    fresh = False
+    with suppress(FileNotFoundError):
+        fresh = time.time() - memory.stat().st_mtime < NEWEST_FOR_SECONDS
+    return read_version((recall(memory) or b"").decode()) if fresh else None
 
 
 def _make(
@@ -87,7 +91,7 @@ def _make(
     if path is None and version is None:
         version = resolve_version(indexes, requests)
         if not indexes.degraded:
-            write_whole(store.path("requests", _newest_key(context, requests)), str(version).encode())
+            remember(store.path("requests", _newest_key(context, requests)), str(version).encode())
 
     def make(request: GetRequest) -> str:
         from ortsmith.origins.acquire import from_origins, from_path
@@ -120,14 +124,14 @@ def _seal(context: Context, request: GetRequest, key: str, manifest: Manifest, p
 
     seal(context, manifest, prefix, request.providers, advice=FREE_OF)
     if now := circumstances(request.target, request.providers):
-        write_whole(context.store.path("requests", key), now.encode())
+        remember(context.store.path("requests", key), now.encode())
 
 
 def _take(context: Context, request: GetRequest, key: str, output: Output) -> Prefix | None:
     """From the store. It is proven again first if an emulator or a GPU's libraries have come or gone since."""
     store, now = context.store, circumstances(request.target, request.providers)
-    if now and not ((then := store.find("requests", key)) and then.read_text() == now):
+    if now and not ((then := store.find("requests", key)) and recall(then) == now.encode()):
         with store.in_use(), store.lock("get", key):
-            if (entry := store.find("prefixes", key)) and (manifest := whole_manifest(entry)):
-                _seal(context, request, key, manifest, entry)
+            if whole := hand_over(context, key, IN_STORE):
+                _seal(context, request, key, whole.manifest, whole.path)
     return hand_over(context, key, output)

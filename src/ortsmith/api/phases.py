@@ -108,7 +108,7 @@ def run_phases(job: Job) -> Made:
         tools = Tools(toolchain.kind_of(request), host, context.conda.install(specs), survey.found)
         toolchain.name_compilers(tools, request.target)
         workspace.claim()
-        if phases.clean and request.product == ORT:
+        if (phases.clean and request.product == ORT) or workspace.was_tampered_with():
             workspace.clean()
         if phases.build or not phases.test:
             stamp.unlink(missing_ok=True)
@@ -125,6 +125,8 @@ def run_phases(job: Job) -> Made:
         inputs += dependencies.as_inputs(context, running.used)
         store.discard(store.path("prefixes", key))
         store.ensure("prefixes", key, lambda into: seal_build(running, job, inputs, prepared, files, scratch, into))
+        if workspace.root.is_relative_to(store.root):  # the user may work in a folder that they named
+            workspace.leave()
         return Made(hand_over(context, key, output), files)
 
 

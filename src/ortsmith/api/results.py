@@ -8,13 +8,14 @@ import msgspec
 
 from ortsmith.api.arguments import host_target
 from ortsmith.errors import RequestError
+from ortsmith.model import manifest as manifests
 from ortsmith.model.manifest import Manifest
 from ortsmith.model.products import PRODUCTS
 from ortsmith.model.targets import Target
 from ortsmith.prefix.context import Context
 from ortsmith.prefix.delivery import DamagedEntryError, deliver, read_manifest, require_whole
 from ortsmith.system import host
-from ortsmith.system.files import key_of
+from ortsmith.system.files import file_hash, key_of
 from ortsmith.system.text import megabytes
 
 IN_STORE: Final = False
@@ -42,6 +43,11 @@ def circumstances(target: Target, providers: Sequence[str]) -> str:
     return key_of(*parts) if parts else ""
 
 
+def seal_of(prefix: Path) -> str:
+    """The name of the empty file in the store which says that we wrote this very manifest."""
+    return f"{file_hash(prefix / manifests.NAME)[:24]}.sealed"
+
+
 def hand_over(context: Context, key: str, output: Output) -> Prefix | None:
     """None if the store has no whole prefix under `key`."""
     entry = context.store.find("prefixes", key)
@@ -49,7 +55,10 @@ def hand_over(context: Context, key: str, output: Output) -> Prefix | None:
         return None
     try:
         manifest = require_whole(entry) if output is IN_STORE else read_manifest(entry)
-    except RequestError:
+        sealed = context.store.find("prefixes", seal_of(entry))
+    except (RequestError, FileNotFoundError):
+        sealed = None
+    if not sealed:
         context.store.discard(entry)
         return None
     if output is IN_STORE:

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ortsmith.api.checking import demands_for
+from ortsmith.api.results import seal_of
 from ortsmith.checks.probe.proof import MINIMAL, Trial, prove
 from ortsmith.checks.rules import judge
 from ortsmith.checks.subject import Library, Subject, read_subject
@@ -63,7 +64,8 @@ def seal(
         raise CheckError(f"{title} is not sound, so no prefix was made:{listed}")
     kept = tuple(_advised(finding, advice) for finding in findings)
     sealed = msgspec.structs.replace(manifest, proofs=tuple(proofs), findings=kept)
-    write_whole(prefix / manifests.NAME, sealed.encode().replace(str(prefix).encode(), b"."))
+    write_whole(prefix / manifests.NAME, sealed.encode().replace(msgspec.json.encode(str(prefix))[1:-1], b"."))
+    context.store.path("prefixes", seal_of(prefix)).touch()
 
 
 def _advised(finding: Finding, advice: Mapping[str, str]) -> Finding:

@@ -40,7 +40,7 @@ _QUIET_DOTNET = {
 
 def python_for(context: Context, request: BuildRequest, source: Path, workspace: Workspace) -> dict[str, str]:
     """An environment of the build's own. Its Python is conda-forge's, whose headers need nothing of the system's."""
-    base = context.conda.install([f"python={request.python}.*"])
+    base = context.conda.install([f"python={request.python}"])
     folder, windows = workspace.root / "python", sys.platform == "win32"
     python = folder / ("Scripts/python.exe" if windows else "bin/python")
     listed = [] if request.product == ORT else [path for path in [source / "requirements-dev.txt"] if path.exists()]

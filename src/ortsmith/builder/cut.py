@@ -15,13 +15,13 @@ from ortsmith.builder.codemodel import CMakeTarget
 from ortsmith.builder.operators import GENERATED, OVERRIDES, Reduction
 from ortsmith.builder.scan import without_noise
 from ortsmith.model.request import BuildRequest
-from ortsmith.system.files import key_of, write_whole
+from ortsmith.system.files import key_of, recall, remember
 from ortsmith.system.store import Store
 from ortsmith.system.text import cmake_call
 
 _KERNELS, _MATH = "onnxruntime_providers", "onnxruntime_util"
 _ALWAYS = re.compile(r"provider_factory|get_execution_providers|thread_utils")
-_WHOLE = {"re2": "re2::", r"absl_(?!(city|hash|low_level_hash|raw_hash_set)$)\w+": "absl::"}
+_WHOLE = {"re2": "re2::", r"absl_(?!(city|hash|low_level_hash|raw_hash_set|throw_delegate)$)\w+": "absl::"}
 """Libraries that only some kernels use, each with what starts its symbols."""
 _REGISTERED = re.compile(r"BuildKernelCreateInfo<\w+\([^()]*?(\w+)\s*\)>")
 _UNDEFINED = re.compile(
@@ -56,8 +56,8 @@ class Cut:
                 self._files |= self._registering(name, contrib="contrib_ops" in listing)
         # What the links taught for these very sources, so that the next build folder needs one link.
         self._memory = store.path("compiler", key_of(request, reduction.files, list(map(self._code, self._sources))))
-        if self._memory.exists():
-            indexes, libraries = json.loads(self._memory.read_bytes())
+        if learnt := recall(self._memory):
+            indexes, libraries = json.loads(learnt)
             self._files, self._libraries = {self._sources[index] for index in indexes}, set(libraries)
 
     @property
@@ -82,7 +82,7 @@ class Cut:
         if ours and before == (len(self._files), len(self._libraries)):
             self._files = set(self._sources)
         indexes = [index for index, path in enumerate(self._sources) if path in self._files]
-        write_whole(self._memory, json.dumps([indexes, sorted(self._libraries)]).encode())
+        remember(self._memory, json.dumps([indexes, sorted(self._libraries)]).encode())
         return before != (len(self._files), len(self._libraries))
 
     def render(self, files: Mapping[str, str], folder: Path) -> dict[str, str]:

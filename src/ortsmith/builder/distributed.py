@@ -37,11 +37,12 @@ def environment(context: Context, workers: Sequence[str], local_jobs: int) -> di
     """This machine preprocesses, and takes the job of a worker that fails."""
     if not workers:
         return {}
+    (state := context.store.path("compiler", "distcc")).mkdir(exist_ok=True)
     limits = [f"--localslots={local_jobs}", f"--localslots_cpp={local_jobs}"]
     return {
         "CCACHE_PREFIX": require("distcc"),
         "DISTCC_HOSTS": " ".join([*limits, *(f"{worker},lzo" for worker in workers)]),
-        "DISTCC_DIR": str(context.store.path("compiler", "distcc")),
+        "DISTCC_DIR": str(state),
         "DISTCC_FALLBACK": "1",
         "DISTCC_IO_TIMEOUT": str(_PATIENCE),
         "DISTCC_PAUSE_TIME_MSEC": "50",

@@ -9,6 +9,7 @@ from ortsmith.errors import BuildError, RequestError, UnavailableError
 from ortsmith.prefix.context import Context
 from ortsmith.system.files import remove
 from ortsmith.system.process import run
+from ortsmith.system.snapshot import verified
 from ortsmith.system.text import redact
 
 REMOTE = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
@@ -46,7 +47,7 @@ class Remote(NamedTuple):
                 self._git("submodule", "update", "-q", "--init", "--depth=1", "--jobs=4", "--", *needed, cwd=folder)
             remove(folder / ".git")  # with the address and any credentials in it
 
-        return self.context.store.ensure("sources", commit, clone)
+        return verified(self.context.store, "sources", commit, clone)
 
     def _git(self, *arguments: str, cwd: Path | None = None) -> str:
         if self.context.settings.offline and REMOTE.match(self.url):

@@ -20,6 +20,8 @@ class Edit(NamedTuple):
 EDITS = (
     # Clang's builtin takes the 64-bit deadline as two halves. The intrinsic splits it, on GCC and Clang alike.
     Edit("onnxruntime/core/common/spin_pause.cc", rb"__builtin_ia32_tpause(?=\([^,;]*,[^,;]*\);)", rb"_tpause"),
+    # Distributions strip the example models from the source, and copying no file at all is an error.
+    Edit("cmake/onnxruntime_python.cmake", rb"(?<=\s)(\$\{(onnxruntime_python_datasets)_data\})", rb"\1 ${\2_srcs}"),
     # Our list of dependencies holds local paths, which need not be ASCII. GenAI reads it in a file of this name too.
     Edit(
         "cmake/external/onnxruntime_external_deps.cmake", rb"(file\(STRINGS \S*deps\.txt \w+)\)", rb"\1 ENCODING UTF-8)"

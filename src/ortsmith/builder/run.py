@@ -24,7 +24,7 @@ from ortsmith.model.providers import PROVIDERS
 from ortsmith.model.request import BuildRequest
 from ortsmith.prefix.context import Context
 from ortsmith.system import host
-from ortsmith.system.files import key_of, remove, write_whole
+from ortsmith.system.files import key_of, recall, remember, remove, write_whole
 from ortsmith.system.process import Command, Outcome, run
 from ortsmith.system.text import cmake_call
 
@@ -131,7 +131,7 @@ class Build:
         memory = self.context.store.path(
             "compiler", key_of(request._replace(static=False, sdk="", python=""), self.plan.version, self.setup)
         )
-        misfits: speedups.Misfits = json.loads(memory.read_bytes()) if memory.exists() else {}
+        misfits: speedups.Misfits = json.loads(recall(memory) or b"{}")
         scanner = Scanner(workspace.tree / "ortsmith-scans")
         built = codemodel.closure(targets, wanted) if self.plan.speedups else []
         strict = wanted == ["onnxruntime"]  # the one link, which reports every missing symbol
@@ -169,7 +169,7 @@ class Build:
                 f"{len(blamed)} speed-ups do not fit this source: building those parts plainly"
             )
         scanner.save()
-        write_whole(memory, json.dumps(misfits).encode())  # only now is it known that the source was not at fault
+        remember(memory, json.dumps(misfits).encode())  # only now is it known that the source was not at fault
 
     def unit_tests(self) -> None:
         options = ["-C", self.request.config, "--output-on-failure", "--no-tests=error"]

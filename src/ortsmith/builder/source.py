@@ -14,8 +14,8 @@ from ortsmith.model.products import GENAI
 from ortsmith.model.request import SourceRequest
 from ortsmith.model.versions import Version, Wish, read_version
 from ortsmith.prefix.context import Context
-from ortsmith.system.files import file_hash, key_of, write_whole
-from ortsmith.system.snapshot import snapshot
+from ortsmith.system.files import file_hash, key_of, recall, remember
+from ortsmith.system.snapshot import snapshot, verified
 from ortsmith.system.text import redact
 
 _ADVICE = "Name a mirror of the repository in ORTSMITH_{}SOURCE_URL, or pass --source with a folder or an archive."
@@ -114,7 +114,7 @@ def _from_archive(context: Context, location: str, sha256: str | None, *, remote
         with archive.open("rb") as file:
             extract(file, folder, name)
 
-    folder = context.store.ensure("sources", found, unpack)
+    folder = verified(context.store, "sources", found, unpack)
     inside = list(folder.iterdir())
     return inside[0] if len(inside) == 1 else folder, "archive", name
 
@@ -127,8 +127,10 @@ def _from_git(context: Context, url: str, request: SourceRequest) -> tuple[Path,
     memory = context.store.path("requests", key_of(url, ref, wish))
     if ref and re.fullmatch(r"[0-9a-f]{40}", ref):
         commit = ref
-    elif memory.exists() and (context.settings.offline or (wish.exact and not ref)):  # a release's tag stays put
-        commit, ref = memory.read_text().split()
+    elif (known := recall(memory)) and (
+        context.settings.offline or (wish.exact and not ref)
+    ):  # a release's tag stays put
+        commit, ref = known.decode().split()
     else:
         listed = remote.refs()
         if ref is None:
@@ -140,5 +142,5 @@ def _from_git(context: Context, url: str, request: SourceRequest) -> tuple[Path,
         commit = next((listed[name] for name in names if name in listed), "")
         if not commit:
             raise UnavailableError(f"{redact(url)} has no {ref}. Name a tag, a branch or a full commit with --ref.")
-        write_whole(memory, f"{commit} {ref}".encode())
+        remember(memory, f"{commit} {ref}".encode())
     return remote.checkout(commit, str(ref)), "git", commit

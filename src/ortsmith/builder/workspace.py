@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ortsmith.errors import RequestError
 from ortsmith.model.request import CONFIGS
-from ortsmith.system.files import remove
+from ortsmith.system.files import remove, time_stamps
 
 MARKER = ".ortsmith-build"
 
@@ -65,6 +65,19 @@ class Workspace(NamedTuple):
         self.root.mkdir(parents=True, exist_ok=True)
         (self.root / MARKER).touch()
         os.utime(self.root)
+
+    def leave(self) -> None:
+        """Notes the state of a folder that nobody else should touch."""
+        (self.root / MARKER).write_text(self._state())
+
+    def was_tampered_with(self) -> bool:
+        """Since `leave`. A build that did not get that far is resumed on trust."""
+        left = (self.root / MARKER).read_bytes()
+        (self.root / MARKER).write_bytes(b"")
+        return bool(left) and left != self._state().encode()
+
+    def _state(self) -> str:
+        return " ".join(time_stamps(path) for path in (self.own, self.source, self.tree, self.runtime))
 
     def clean(self) -> None:
         """Removes what a build writes. Anything else that the user has put here stays."""

@@ -39,10 +39,7 @@ class Facts:
 def facts_of(subject: Subject, library: Library) -> Facts:
     """The main library's GPU needs include those of the provider libraries beside it."""
     binary, identity = library.binary, library.identity
-    requires = {name: top for name, family in _VERSION_FAMILIES.items() if (top := _floor(binary, family))}
-    if binary.min_os:
-        name = {"android": "android_api", "ios-sim": "ios"}.get(binary.system, binary.system)
-        requires[name] = ".".join(map(str, binary.min_os)).removesuffix(".0")
+    requires = floors_of(binary)
     if runtime := sorted(name.upper()[:-4] for name in binary.needed if re.match("(?i)msvcp|vcruntime", name)):
         requires["vc_runtime"] = " ".join(runtime)
     for part in (library, *(plugins_of(subject, library) if identity.main else ())):
@@ -63,6 +60,14 @@ def facts_of(subject: Subject, library: Library) -> Facts:
         telemetry=identity.telemetry,
         size=binary.size,
     )
+
+
+def floors_of(binary: Binary) -> dict[str, str]:
+    floors = {name: top for name, family in _VERSION_FAMILIES.items() if (top := _floor(binary, family))}
+    if binary.min_os:
+        name = {"android": "android_api", "ios-sim": "ios"}.get(binary.system, binary.system)
+        floors[name] = ".".join(map(str, binary.min_os)).removesuffix(".0")
+    return floors
 
 
 def plugins_of(subject: Subject, main: Library) -> list[Library]:

@@ -1,4 +1,4 @@
-"""The `build` command."""
+"""The `build` and `worker` commands."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import click
 
 from ortsmith.cli import genai, options, render
 from ortsmith.cli.progress import Console
+from ortsmith.model.settings import WORKER_PORT
 from ortsmith.system.text import redact
 
 
@@ -116,3 +117,17 @@ def command(as_json: bool, verbose: bool, **arguments: Any) -> None:
             click.echo(render.plan_text(result.plan) if result.plan else "\n".join(map(str, made)))
             for file in result.files if result.prefix else ():
                 click.echo(f"Also made: {file}", err=True)
+
+
+@click.command()
+@options.targets
+@click.option("--listen", default="127.0.0.1", metavar="ADDRESS", help="This machine's address. [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(1, 65535), default=WORKER_PORT, metavar="N", help="[default: 3632]")
+@click.option("--allow", multiple=True, metavar="NETWORK", help="The machines that may run code here. Repeatable.")
+@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="[default: by cores and free memory]")
+@options.verbose
+def worker(verbose: bool, **arguments: Any) -> None:
+    """Compile for other machines' builds, until stopped."""
+    from ortsmith.api.serving import serve
+
+    serve(**arguments, reporter=Console(verbose=verbose))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ortsmith import __version__
-from ortsmith.cli import build, options, pack, render
+from ortsmith.cli import build, options, pack, project, render
 from ortsmith.cli.progress import Console
 from ortsmith.errors import OrtsmithError
 from ortsmith.system.text import megabytes, printable, redact
@@ -20,7 +20,17 @@ def cli() -> None:
     """Gets, builds, checks and packs ONNX Runtime and ONNX Runtime GenAI for any target."""
 
 
-for command in (build.command, pack.pack, pack.recipe):
+for command in (
+    build.command,
+    build.worker,
+    pack.pack,
+    pack.recipe,
+    project.sync,
+    project.matrix,
+    project.workflow,
+    project.cmake,
+    project.schema,
+):
     cli.add_command(command)
 
 

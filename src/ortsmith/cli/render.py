@@ -1,7 +1,9 @@
 """Results as text and as JSON."""
 
+import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ortsmith.system.text import megabytes, printable, redact
@@ -9,6 +11,7 @@ from ortsmith.system.text import megabytes, printable, redact
 if TYPE_CHECKING:
     from ortsmith.api.checking import Report
     from ortsmith.api.machine import Ability, Diagnosis
+    from ortsmith.api.syncing import SyncResult
     from ortsmith.builder.plan import Plan
     from ortsmith.checks.facts import Facts
 
@@ -67,6 +70,20 @@ def _facts_lines(facts: "Facts") -> list[str]:
         filter(None, (product, facts.version, f"for {facts.target}, {facts.kind}, {megabytes(facts.size)}"))
     )
     return [facts.file, f"  {title}", *(f"  {name:10} {value}" for name, value in rows.items() if value)]
+
+
+def sync_text(result: "SyncResult") -> str:
+    """A failure's whole message follows the table."""
+    rows = [("Build", "Result", "")]
+    for build in result.builds:
+        places = [
+            os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+            for path in (build.prefix, *build.files)
+            if path and path.suffix != ".sha256"
+        ]
+        rows.append((build.name, build.status, "" if build.status == "failed" else build.message or " ".join(places)))
+    failures = (f"\n{build.name}: {build.message}" for build in result.builds if build.status == "failed")
+    return printable("\n".join([table(rows), *failures]))
 
 
 def plan_text(plan: "Plan") -> str:

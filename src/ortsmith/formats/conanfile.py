@@ -156,7 +156,7 @@ class OnnxRuntime(ConanFile):
         info.defines = [f"{self._define(name)}=1" for name in providers]
         flags = Path(self.package_folder, "lib/pkgconfig/onnxruntime.pc").read_text("utf-8")
         if self.settings.os == "Windows" and self.settings.get_safe("compiler") == "gcc":
-            info.defines += re.findall(r" -D(\S+)", flags)
+            info.cflags = info.cxxflags = re.findall(r" (-[DU]\S+)", flags)
         usual = ["pthread", "dl", "m"] if self.settings.os == "Linux" else []
         info.system_libs = list(dict.fromkeys(re.findall(r" -l(?!onnxruntime|:)(\S+)", flags) + usual))
         info.frameworks = re.findall(r"framework,(\w+)", flags)

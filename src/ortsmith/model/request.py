@@ -5,10 +5,18 @@ from typing import NamedTuple
 
 from ortsmith.model.products import ORT, Product
 from ortsmith.model.providers import PROVIDERS
-from ortsmith.model.targets import Target
+from ortsmith.model.targets import APPLE, Target
 from ortsmith.model.versions import Wish
 
 CONFIGS = ("Release", "RelWithDebInfo", "MinSizeRel", "Debug")
+FOR_SYSTEMS = {
+    "glibc": ("linux",),
+    "toolchain": ("linux",),
+    "android_api": ("android",),
+    "apple_min": APPLE,
+    "msvc_runtime": ("windows",),
+}
+"""The options that only some systems have."""
 SDKS = ("python", "java", "csharp")
 FORMATS = ("tgz", "zip", "conan", "xcframework", "aar", "sbom")
 

@@ -113,6 +113,10 @@ def _package_folder(path: Path, name: str) -> Path:
 def _from_package(indexes: Indexes, request: GetRequest, package: Package, root: Path) -> tuple[Runtime, list[Input]]:
     reporter = indexes.context.reporter
     reporter.note(f"Taking {package} for {request}")
+    if (package := indexes.with_hash(package)).yanked:
+        if not request.wish.exact:
+            raise NotFoundError(f"{package.filename} has been withdrawn. To take it anyway, name its exact version.")
+        reporter.note("Its publisher has withdrawn it. It is taken because you named its exact version.")
     if not package.offer.verified:
         reporter.note(f"The publisher of {package.offer.name} is unverified.")
     archive, recorded = download(indexes, package, "library")

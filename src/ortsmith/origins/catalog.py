@@ -59,6 +59,9 @@ class Package(NamedTuple):
     cuda: int | None = None
     """The CUDA major that its name or index states. 0 is none at all."""
 
+    yanked: bool = False
+    """Its publisher has withdrawn it, so it is taken only for its exact version."""
+
     def __str__(self) -> str:
         return f"{self.filename} from {self.offer.origin}"
 
@@ -92,6 +95,7 @@ class Package(NamedTuple):
     def satisfies(self, request: GetRequest) -> bool:
         return (
             request.target in self.targets
+            and (request.wish.exact or not self.yanked)
             and set(request.providers) <= set(self.providers(request.target))
             and (request.cuda is None or request.cuda in self.cuda_majors)
         )

@@ -31,7 +31,8 @@ def cxx_runtime(context: Context, target: Target) -> list[Package]:
     """The newest libstdc++ and libgcc, which serve every older build."""
     found = []
     for name in ("libstdcxx", "libgcc"):
-        records = context.conda.query(name, SUBDIRS[target.name])
+        pinned = {given.sha256 for given in context.pins.packages}
+        records = [r for r in context.conda.query(name, SUBDIRS[target.name]) if not pinned or r.sha256 in pinned]
         if not records:
             raise NotFoundError(f"conda-forge has no {name} for {target}.")
         record = max(records, key=lambda record: (numbers(record.version), record.build_number))

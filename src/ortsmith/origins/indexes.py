@@ -58,7 +58,7 @@ class Indexes:
         return [package._replace(sha256=pin.sha256 or package.sha256) for package, pin in allowed if pin]
 
     def with_hash(self, package: Package) -> Package:
-        if package.offer.origin not in ("maven", "nuget", "github") or (self.context.pins.packages and package.sha256):
+        if package.offer.origin not in ("maven", "nuget", "github") or package.sha256 or package.sha512 or package.sha1:
             return package
         hashed: Package = self._ask(package.offer.origin, "with_hash", package)
         return hashed

@@ -30,7 +30,9 @@ def listings(
     exact = wish.version if wish.exact else None
     rows = []
     for offer, listed in zip(offers, side_by_side(lambda o: indexes.packages(o, None, exact), offers), strict=True):
-        for version in sorted({p.version for p in listed if wish.admits(p.version)}, reverse=True):
+        for version in sorted(
+            {p.version for p in listed if wish.admits(p.version) and (wish.exact or not p.yanked)}, reverse=True
+        ):
             held = [
                 (target.name, package.providers(target))
                 for package in listed

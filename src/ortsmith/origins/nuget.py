@@ -27,7 +27,8 @@ def with_hash(context: Context, package: Package) -> Package:
     """The hash is in the feed's catalog, which a private feed may not have."""
     name, number, _ = package.url.split("/")[-3:]
     with suppress(NotFoundError):
-        entry = _read(context, f"{_resource(context, 'RegistrationsBaseUrl')}/{name}/{number}.json").get("catalogEntry")
+        leaf = _read(context, f"{_resource(context, 'RegistrationsBaseUrl')}/{name}/{number}.json")
+        entry, package = leaf.get("catalogEntry"), package._replace(yanked=leaf.get("listed") is False)
         details = _read(context, entry) if isinstance(entry, str) else entry or {}
         if details.get("packageHashAlgorithm", "").upper() == "SHA512":
             return package._replace(sha512=b64decode(details["packageHash"]).hex())

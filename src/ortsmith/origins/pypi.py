@@ -25,8 +25,9 @@ def packages(context: Context, offer: Offer, only: object = None) -> list[Packag
     data = context.http.index(page, _ACCEPT)
     files = json.loads(data)["files"] if data.lstrip().startswith(b"{") else _read_html(data.decode())
     chosen: dict[tuple[str, str], dict[str, Any]] = {}
-    for file in sorted(files, key=lambda file: str(file["filename"])):
-        if not file.get("yanked") and (match := _WHEEL.fullmatch(file["filename"])):
+    pinned = {given.name for given in context.pins.packages}
+    for file in sorted(files, key=lambda f: (f["filename"] not in pinned, bool(f.get("yanked")), str(f["filename"]))):
+        if match := _WHEEL.fullmatch(file["filename"]):
             chosen.setdefault((match[1], match[2]), file)
     claims = {platform: claim_of(f"-{platform}.whl/") for _, platform in chosen}
     targets = {
@@ -38,10 +39,11 @@ def packages(context: Context, offer: Offer, only: object = None) -> list[Packag
             offer,
             version,
             file["filename"],
-            urljoin(page, file["url"]),
+            urljoin(context.http.moved.get(page, page), file["url"]),
             sha256=file["hashes"].get("sha256", ""),
             size=file.get("size") or 0,
             only_for=targets[platform],
+            yanked=bool(file.get("yanked")) and file["filename"] not in pinned,
         )
         for (number, platform), file in chosen.items()
         if (version := read_version(number))

@@ -58,6 +58,8 @@ def not_published(indexes: Indexes, request: GetRequest) -> UnavailableError:
         f"{request.product.title} {'' if wish.version is None else f'{wish} '}for {request} is not to be had from "
     ]
     lines[0] += ", ".join(enabled) + (f": {reason}." if (reason := ENDED.get(request.target.name)) else ".")
+    if indexes.context.pins.packages:
+        lines.append("Only the packages in ortsmith.lock may be used. `ortsmith sync --upgrade` chooses afresh.")
     lines += [f"  {origin}: {problem}" for origin, problem in indexes.problems.items()]
     if versions and wish.version:
         nearest = [*[v for v in versions if v < wish.version][-1:], *[v for v in versions if v > wish.version][:1]]
@@ -90,7 +92,12 @@ def _published(indexes: Indexes, request: GetRequest) -> set[Version]:
 
     listed = ask([*quick, *witness])
     versions = {package.version for package in listed if package.satisfies(request)}
-    if max((package.version for package in listed if wish.admits(package.version)), default=None) in versions:
+    if (
+        max(
+            (package.version for package in listed if wish.admits(package.version) and not package.yanked), default=None
+        )
+        in versions
+    ):
         return versions
     for origin in ("npm", "conda"):
         versions |= {p.version for p in ask([o for o in offers if o.origin == origin]) if p.satisfies(request)}

@@ -12,6 +12,7 @@ from ortsmith.origins.indexes import Indexes
 from ortsmith.prefix.collect import C_API, is_code_for, is_header, is_license, may_be_for
 from ortsmith.system.archives import Budget, Wanted, extract
 from ortsmith.system.files import file_hash, key_of, walk
+from ortsmith.system.snapshot import verified
 
 _NESTED = tuple(product.stem + suffix for product in PRODUCTS.values() for suffix in (".aar", ".xcframework.zip"))
 
@@ -79,4 +80,4 @@ def text_of(indexes: Indexes, package: Package) -> Path:
         with remote or download(indexes, package, "headers")[0].open("rb") as file:
             extract(file, folder, package.filename, lambda name: is_header(name) or is_license(name))
 
-    return context.store.ensure("parts", key_of(package.url, package.sha256), fetch)
+    return verified(context.store, "parts", key_of(package.sha256 or package.url), fetch)

@@ -12,7 +12,7 @@ from ortsmith.system.text import cmake_literal
 
 _CMAKE_SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "Darwin", "android": "Android"}
 # Without these, MinGW rejects the headers of 1.16, and those up to 1.23 under a strict -std.
-_MINGW_DEFINES = ("_Frees_ptr_opt_=", "_stdcall=__stdcall")
+_MINGW_FLAGS = ("-D_Frees_ptr_opt_=", "-U_stdcall", "-D_stdcall=__stdcall")
 
 
 class Linkage(NamedTuple):
@@ -69,9 +69,9 @@ def usual_system_libraries(target: Target, providers: Sequence[str]) -> list[str
     }[target.system]
 
 
-def _mingw_defines(linkage: Linkage) -> tuple[str, ...]:
+def _mingw_flags(linkage: Linkage) -> tuple[str, ...]:
     return (
-        _MINGW_DEFINES[linkage.version >= Version(1, 17) :]
+        _MINGW_FLAGS[linkage.version >= Version(1, 17) :]
         if linkage.target.system == "windows" and linkage.product == ORT
         else ()
     )
@@ -92,9 +92,9 @@ def _cmake_config(linkage: Linkage) -> str:
     libraries = [cmake_literal(name.removeprefix("-l")) for name in linkage.system_libraries]
     if libraries := libraries + [inside(path) for path in linkage.cxx_runtime]:
         properties.append(("INTERFACE_LINK_LIBRARIES", " ".join(libraries)))
-    if defines := _mingw_defines(linkage):
+    if defines := _mingw_flags(linkage):
         values = (f'"$<$<BOOL:${{MINGW}}>:{define}>"' for define in defines)
-        properties.append(("INTERFACE_COMPILE_DEFINITIONS", " ".join(values)))
+        properties.append(("INTERFACE_COMPILE_OPTIONS", " ".join(values)))
     properties.append(("ONNXRUNTIME_RUNTIME_FILES", " ".join(map(inside, linkage.runtime_files))))
     lines = (f"  set_property(TARGET {stem}::{stem} PROPERTY {name} {value})" for name, value in properties)
     template = "config" if linkage.product == ORT else "genai" if linkage.has_headers else "genai-no-headers"
@@ -122,7 +122,7 @@ def _pkg_config(linkage: Linkage) -> str:
         TITLE=linkage.product.title,
         VERSION=str(linkage.version),
         LIBS=" ".join(libs),
-        CFLAGS=" ".join(["-I${includedir}", *(f"-D{define}" for define in _mingw_defines(linkage))]),
+        CFLAGS=" ".join(["-I${includedir}", *_mingw_flags(linkage)]),
     )
 
 

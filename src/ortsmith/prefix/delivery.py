@@ -11,7 +11,7 @@ from pathlib import Path
 from ortsmith.errors import FormatError, RequestError
 from ortsmith.model import manifest as manifests
 from ortsmith.model.manifest import Manifest
-from ortsmith.system.files import file_hash, remove, spare_name, walk
+from ortsmith.system.files import file_hash, leftovers, remove, spare_name, sweep, walk
 from ortsmith.system.store import Store
 
 
@@ -57,23 +57,18 @@ def require_whole(prefix: Path, found: tuple[dict[str, str], dict[str, str]] | N
     return manifest
 
 
-def whole_manifest(prefix: Path) -> Manifest | None:
-    """None unless the prefix holds exactly what its manifest lists."""
-    with suppress(RequestError):
-        return require_ours(prefix)
-    return None
-
-
 def require_ours(output: Path) -> Manifest | None:
     """Refuses a place that holds anything of the user's. Gives the manifest of a whole prefix that is there."""
 
     def refuse(reason: str) -> RequestError:
         return RequestError(f"{output} {reason}, so it was left as it is. Name another folder with -o, or empty it.")
 
+    sweep(output.parent)
     if not os.path.lexists(output):
         return None
     if not output.is_dir():
         raise refuse("is not a folder")
+    _undo_cut_swap(output)
     if not (output / manifests.NAME).is_file():
         if names := os.listdir(output):
             raise refuse(f"holds {min(names)}, which ortsmith did not make")
@@ -97,6 +92,21 @@ def require_ours(output: Path) -> Manifest | None:
     return manifest if (files, links) == (manifest.files, manifest.links) else None
 
 
+def _undo_cut_swap(output: Path) -> None:
+    """Removes the part of a prefix that a killed command left in a folder that it was filling in place."""
+    for spare in leftovers(output):
+        if (spare / manifests.NAME).is_file() and not (output / manifests.NAME).exists():
+            with suppress(FormatError):
+                manifest = read_manifest(spare)
+                ours, (files, links) = (manifest.files | manifest.links).items(), survey(output)
+                for name, _ in ours & (files | links).items():
+                    (output / name).unlink()
+                for folder in sorted({above for name, _ in ours for above in Path(name).parents[:-1]}, reverse=True):
+                    with suppress(OSError):
+                        (output / folder).rmdir()
+    sweep(output)
+
+
 def deliver(entry: Path, manifest: Manifest, output: Path, store: Store) -> None:
     """Make `output` a copy of the store's `entry`, checked against its manifest on the way."""
     if _is_ours_and_same(output, manifest, store):
@@ -114,7 +124,7 @@ def deliver(entry: Path, manifest: Manifest, output: Path, store: Store) -> None
                 old = os.listdir(output)
                 _copy(entry, manifest, fresh)
                 stale.mkdir()
-                for name in old:
+                for name in sorted(old, key=lambda name: name != manifests.NAME):
                     (output / name).rename(stale / name)
                 for name in sorted(os.listdir(fresh), key=lambda name: name == manifests.NAME):
                     (fresh / name).rename(output / name)

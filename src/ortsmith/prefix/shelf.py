@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from ortsmith.errors import RequestError
-from ortsmith.system.files import file_hash, spare_name, write_whole
+from ortsmith.system.files import file_hash, spare_name, sweep, write_whole
 from ortsmith.system.store import Store
 
 LEDGER = ".ortsmith-packed"
@@ -54,6 +54,7 @@ def shelve(folder: Path, store: Store) -> Iterator[Shelf]:
     """No file gets its name until all are written."""
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
+    sweep(folder)
     shelf = Shelf(folder)
     try:
         yield shelf

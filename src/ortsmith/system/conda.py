@@ -1,21 +1,28 @@
 """conda-forge, through rattler: looks packages up, and installs tools with no root and no conda."""
 
 import asyncio
+import json
 import os
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ortsmith.errors import UnavailableError
-from ortsmith.system.files import key_of, remove
+from ortsmith.system.files import key_of, recall, remember, remove, walk
 from ortsmith.system.report import Reporter
 from ortsmith.system.store import Store
 from ortsmith.system.text import redact
 
 T = TypeVar("T")
 CHANNEL = "conda-forge"
-_INSTALLED = "ortsmith-installed"
+_OLDEST_MACHINES = {
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "osx": {"__unix": "0", "__osx": "13.0"},
+    "win": {"__win": "10"},
+}
+_INSTALLED = "ortsmith-files"
 
 
 class Record(NamedTuple):
@@ -49,6 +56,30 @@ class Conda:
 
         return _wait(ask(), f"look up {name}")
 
+    def solve(self, specs: Sequence[str], subdir: str) -> dict[str, str]:
+        """Each package's SHA-256 by file name, the same on any machine. Empty if the channel cannot give them."""
+
+        async def ask() -> dict[str, str]:
+            import rattler
+            from rattler.exceptions import SolverError
+
+            virtual = [
+                rattler.GenericVirtualPackage(
+                    rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+                )
+                for name, version in _OLDEST_MACHINES[subdir.partition("-")[0]].items()
+            ]
+            platforms: Any = [subdir, "noarch"]
+            try:
+                records = await rattler.solve(
+                    [self._channel()], specs, self._gateway(), platforms, virtual_packages=virtual
+                )
+            except SolverError:
+                return {}
+            return {r.file_name: r.sha256.hex() for r in sorted(records, key=lambda r: r.file_name) if r.sha256}
+
+        return _wait(ask(), "resolve the build tools")
+
     def location(self, specs: Sequence[str]) -> Path:
         return self.store.root / "tools" / key_of(sorted(specs))
 
@@ -67,14 +98,19 @@ class Conda:
             packages = self.store.path("downloads", "conda")
             await rattler.install(records, folder, packages, show_progress=False, client=_client())
 
-        with self.store.lock("tools", folder.name):
+        with self.store.lock("tools"):
+            if self.has(specs) and not _is_intact(folder):
+                self.reporter.note("The build tools have changed in the cache.")
+                self.store.discard(self.store.path("downloads", "conda"))  # whose files they are links to
+                (folder / _INSTALLED).unlink()
             if not self.has(specs):
                 if self.offline:
                     raise UnavailableError("The build tools are not in the cache. Run once without --offline.")
-                self.reporter.note(f"Installing from {CHANNEL}: {' '.join(specs)}")
+                self.reporter.note(f"Installing from {CHANNEL}: {' '.join(spec.partition('[')[0] for spec in specs)}")
                 remove(folder)
                 _wait(create(), "install the build tools")
-                (folder / _INSTALLED).touch()
+                files = [name for name, entry in walk(folder) if not (entry.is_symlink() or name.endswith(".pyc"))]
+                remember(folder / _INSTALLED, json.dumps({name: _stamp(folder, name) for name in files}).encode())
         self.store.find("tools", folder.name)
         return folder
 
@@ -88,6 +124,18 @@ class Conda:
 
         config = SourceConfig(cache_action="force-cache-only" if self.offline else "cache-or-fetch")
         return Gateway(self.store.path("indexes", "conda"), config, client=_client())
+
+
+def _stamp(folder: Path, name: str) -> str:
+    status = os.stat(f"{folder}/{name}")
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _is_intact(folder: Path) -> bool:
+    with suppress(OSError):
+        stamps = recall(folder / _INSTALLED)
+        return bool(stamps) and all(_stamp(folder, name) == then for name, then in json.loads(stamps or "").items())
+    return False
 
 
 def _client() -> Any:

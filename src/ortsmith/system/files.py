@@ -2,9 +2,12 @@
 
 import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 CHUNK = 1 << 20
@@ -34,9 +37,61 @@ def walk(root: Path, enter: Callable[[str], bool] = lambda name: True) -> Iterat
                     waiting.append((name + "/", entry.path))
 
 
+def time_stamps(path: Path) -> str:
+    """Changes when a file does, or anything in a folder. It reads no file."""
+    try:
+        folder = walk(path, lambda name: name not in (".git", "build")) if path.is_dir() else ()
+        stats = {name: entry.stat(follow_symlinks=entry.is_file()) for name, entry in folder} or {"": path.stat()}
+    except OSError:
+        return ""
+    return key_of(sum(hash((s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)) for s in stats.values()), len(stats))
+
+
 def spare_name(path: Path) -> Path:
-    """An unused name beside `path`."""
-    return path.with_name(f".{path.name[:40]}.ortsmith-{os.urandom(6).hex()}")
+    """An unused name beside `path`. It names this process, so that `leftovers` can tell when it has died."""
+    return path.with_name(f".{path.name[:40]}.ortsmith-{_machine()}-{os.getpid()}-{os.urandom(4).hex()}")
+
+
+def leftovers(folder: Path) -> list[Path]:
+    """The spares in `folder` whose process was killed."""
+    try:
+        owners = {
+            name: re.fullmatch(rf"\..*\.ortsmith-{_machine()}-(\d+)-[0-9a-f]{{8}}", name) for name in os.listdir(folder)
+        }
+    except OSError:
+        return []
+    if not any(owners.values()):
+        return []
+    import psutil
+
+    return [folder / name for name, owner in owners.items() if owner and not psutil.pid_exists(int(owner[1]))]
+
+
+def sweep(folder: Path) -> None:
+    for spare in leftovers(folder):
+        with suppress(OSError):  # another command may be at it too
+            remove(spare.rename(spare_name(spare)))
+
+
+@cache
+def _machine() -> str:
+    """With its namespace of process numbers: containers can share a folder."""
+    import platform
+
+    return key_of(platform.node(), os.path.realpath("/proc/self/ns/pid").rpartition("/")[2])[:6]
+
+
+def remember(path: Path, data: bytes) -> None:
+    """For what only saves work, and may be lost. `recall` notices any damage."""
+    write_whole(path, hashlib.sha256(data).digest() + data)
+
+
+def recall(path: Path) -> bytes | None:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    return data[32:] if hashlib.sha256(data[32:]).digest() == data[:32] else None
 
 
 def write_whole(path: Path, data: bytes) -> bool:

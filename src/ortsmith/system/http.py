@@ -3,21 +3,23 @@
 import hashlib
 import io
 import netrc
+import os
 import ssl
 import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 from typing import IO, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
-from ortsmith.errors import NotFoundError, UnavailableError
-from ortsmith.system.files import file_hash, key_of, write_whole
+from ortsmith.errors import NotFoundError, RequestError, UnavailableError
+from ortsmith.system.files import file_hash, key_of, recall, remember
 from ortsmith.system.report import Reporter
 from ortsmith.system.store import Store
 from ortsmith.system.text import redact
@@ -28,7 +30,19 @@ _PIECE = 1 << 16
 """Read at a time, and so the most that a cut loses."""
 _STALLS = 3
 """Tries in a row that may bring no new byte, before a download is given up."""
-_RETRY = urllib3.Retry(
+_READ_SECONDS, _LONGEST_WAIT = 60, 10
+_OWN_AUTHORITIES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
+
+
+class _Retry(urllib3.Retry):
+    def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float | None:
+        """A server that wants a long wait is better passed over for the next origin."""
+        with suppress(urllib3.exceptions.InvalidHeader):
+            return min(super().get_retry_after(response) or 0, _LONGEST_WAIT)
+        return None
+
+
+_RETRY = _Retry(
     total=10,
     connect=2,
     read=2,
@@ -36,7 +50,6 @@ _RETRY = urllib3.Retry(
     other=0,
     backoff_factor=0.2,
     status_forcelist=(500, 502, 503, 504, 429),
-    respect_retry_after_header=False,
     raise_on_status=False,
 )
 
@@ -53,6 +66,8 @@ class Http:
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._authorization: dict[tuple[str, str], str] = {}
         self._guard = threading.Lock()
+        self.moved: dict[str, str] = {}
+        """Where each index was in the end, after redirects. Its relative links start there."""
 
     def authorize(self, url: str, header: str) -> None:
         """Send `header` as the Authorization to this address's server, and to no other."""
@@ -62,21 +77,25 @@ class Http:
     def index(self, url: str, accept: str = "*/*") -> bytes:
         """A small document, fresh. Offline, the copy from the last time."""
         name = key_of(url, accept)
-        if self.offline and (copy := self.store.find("indexes", name)):
-            return copy.read_bytes()
+        if self.offline and (copy := self.store.find("indexes", name)) and (data := recall(copy)) is not None:
+            return data
         with self._open(url, {"Accept": accept, "Accept-Encoding": "gzip"}) as response:
             data = response.read(MAX_INDEX + 1)
+            steps = [step.redirect_location for step in (response.retries.history if response.retries else ())]
+            self.moved[url] = reduce(urljoin, filter(None, steps), url)
         if len(data) > MAX_INDEX:
             raise UnavailableError(f"{redact(url)} is over {MAX_INDEX >> 20} MiB, which no index is. Check the mirror.")
-        write_whole(self.store.path("indexes", name), data)
+        remember(self.store.path("indexes", name), data)
         return data
 
     def download(self, url: str, digest: Digest | None, title: str) -> Path:
         """The file in the store. Nothing gets there under its final name before its hash is right."""
         name = key_of(digest or url)
+        record = self.store.path("downloads", f"{name}.sum")
         with self.store.lock("downloads", name):
             if path := self.store.find("downloads", name):
-                if digest is None or file_hash(path, digest.algorithm) in digest.accepted:
+                seen = digest or Digest("sha256", ((recall(record) or b"").decode(),))
+                if file_hash(path, seen.algorithm) in seen.accepted:
                     return path
                 path.unlink()
             partial = self.store.path("downloads", f"{name}.partial")
@@ -94,6 +113,8 @@ class Http:
                     f"{title} has the wrong hash: its {algorithm} is {found}, and should be {digest.accepted[0]}. "
                     "It was discarded. Try again, or use another mirror."
                 )
+            if digest is None:
+                remember(record, found.encode())
             return partial.rename(self.store.path("downloads", name))
 
     def remote_file(self, url: str) -> IO[bytes] | None:
@@ -160,7 +181,7 @@ class Http:
                 headers={"User-Agent": "ortsmith", **headers, **self._credentials(url, server)},
                 preload_content=False,
                 retries=_RETRY,
-                timeout=urllib3.Timeout(connect=10, read=60),
+                timeout=urllib3.Timeout(connect=10, read=_READ_SECONDS),
             )
         except urllib3.exceptions.HTTPError as error:
             reason = redact(str(getattr(error, "reason", None) or error))
@@ -207,11 +228,22 @@ class Http:
 
 
 def _system_trust() -> ssl.SSLContext:
+    """The system's authorities, and those that the user has named for pip, curl or npm."""
     if sys.platform == "linux":  # OpenSSL's store is the system's, and truststore reads it again for each connection
-        return ssl.create_default_context()
-    import truststore
+        context = ssl.create_default_context()
+    else:
+        import truststore
 
-    context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    loaded = ssl.get_default_verify_paths().cafile if sys.platform == "linux" else None
+    for file, name in {os.environ[name]: name for name in _OWN_AUTHORITIES if os.environ.get(name)}.items():
+        try:
+            if not (loaded and os.path.samefile(file, loaded)):
+                context.load_verify_locations(file)
+        except OSError as error:
+            raise RequestError(
+                f"{name} names {file}, which is no file of certificates ({error}). Correct it."
+            ) from None
     return context
 
 

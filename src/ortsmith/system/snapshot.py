@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ortsmith.errors import RequestError
-from ortsmith.system.files import file_hash, key_of, remove, write_whole
+from ortsmith.system.files import file_hash, key_of, recall, remember, remove
 from ortsmith.system.store import Store
 
 MAX_FILES = 500_000
@@ -34,6 +34,21 @@ def snapshot(root: Path, store: Store, enter: Callable[[str, str], bool]) -> dic
     return dict(sorted(hashes.items()))
 
 
+def verified(store: Store, bucket: str, name: str, make: Callable[[Path], object]) -> Path:
+    """`Store.ensure`, for an entry that is made again if any file in it has changed since."""
+    record = store.path(bucket, f"{name}.sum")
+
+    def digest() -> bytes:
+        return key_of(snapshot(store.path(bucket, name), store, lambda *_: True)).encode()
+
+    with store.lock("verify", bucket, name):
+        if not (store.find(bucket, name) and store.find(bucket, record.name) and recall(record) == digest()):
+            store.discard(store.path(bucket, name))
+            store.ensure(bucket, name, make)
+            remember(record, digest())
+    return store.path(bucket, name)
+
+
 def mirror(files: Mapping[str, tuple[str, Path]], copy: Path, state: Path) -> None:
     """Make `copy` hold `files`, each a hash and where to read it.
 
@@ -54,11 +69,11 @@ def mirror(files: Mapping[str, tuple[str, Path]], copy: Path, state: Path) -> No
 
 
 def _load(path: Path) -> dict[str, str]:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    return dict(json.loads(recall(path) or b"{}"))
 
 
 def _save(path: Path, values: dict[str, str]) -> None:
-    write_whole(path, json.dumps(values).encode())
+    remember(path, json.dumps(values).encode())
 
 
 def _files(

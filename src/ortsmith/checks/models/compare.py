@@ -1,6 +1,6 @@
 """Holds a cut runtime's outputs to the full one's, and finds the operator where they part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ortsmith.checks.probe.runtime import OrtError, Tensor
 from ortsmith.errors import CheckError
 
 Outputs = list[Tensor | None]
+_GIVEN = "given:"
 _TOLERANCE, _ROUNDED_TOLERANCE = 1e-3, 5e-2
 """As a share of an output's largest value. In a quantised or half-precision model one last bit moves a whole step."""
 
@@ -31,7 +32,18 @@ class Case(NamedTuple):
     random: bool
 
 
-def compare(case: Case, cut: Library, full: Library, tuning: Tuning, scratch: Path) -> None:
+class Bench(NamedTuple):
+    """The full runtimes: the one that converted the models, and the one that gave the expected outputs."""
+
+    converter: Library
+    judge: Library
+    tuning: Tuning
+    scratch: Path
+
+
+def compare(case: Case, cut: Library, bench: Bench) -> bool:
+    """False where the outputs drift apart only by rounding, and each operator agrees when it is run alone."""
+    agrees = True
     for file in case.files:
         try:
             with cut.open() as runtime:
@@ -45,13 +57,17 @@ def compare(case: Case, cut: Library, full: Library, tuning: Tuning, scratch: Pa
                 "Add that operator in a .config, named with --model, or use --keep-onnx."
             ) from None
         for feed, found, expected in zip(case.feeds, results, case.expected, strict=True):
-            for name, one, other in zip(case.names, found, expected, strict=True):
-                if difference := _difference(one, other, case):
-                    operator = _first_to_differ(case, feed, cut, full, tuning, file.suffix, scratch)
-                    raise CheckError(
-                        f"On {case.model} the cut runtime's output {name} {difference}, so no prefix was made. "
-                        f"{operator} Check your patches and -D, and that the reference is of this source."
-                    )
+            pairs = zip(case.names, found, expected, strict=True)
+            if not (wrong := [f"{name} {how}" for name, one, other in pairs if (how := _difference(one, other, case))]):
+                continue
+            agrees, culprit = False, _culprit(case, feed, cut, bench, file.suffix)
+            if culprit or not case.rounded:
+                raise CheckError(
+                    f"On {case.model} the cut runtime's output {wrong[0]}, so no prefix was made. "
+                    f"{culprit or 'Each operator agrees when it is run alone.'} "
+                    "Check your patches and -D, and that the reference is of this source."
+                )
+    return agrees
 
 
 def _difference(found: Tensor | None, expected: Tensor | None, case: Case) -> str:
@@ -78,29 +94,44 @@ def _difference(found: Tensor | None, expected: Tensor | None, case: Case) -> st
     return f"differs from the full one's by up to {numpy.abs(one - other).max():.3g}, where {allowed:.3g} is allowed"
 
 
-def _first_to_differ(
-    case: Case, feed: Feed, cut: Library, full: Library, tuning: Tuning, suffix: str, scratch: Path
-) -> str:
-    """Runs the optimised graph on both, with every node's result as an output."""
+def _culprit(case: Case, feed: Feed, cut: Library, bench: Bench, suffix: str) -> str:
+    """Runs each node of the optimised graph on the full runtime's own values, so that no difference is passed on."""
     if case.model.kind != "onnx":
         return "To learn which operator it is, name the .onnx model."
-    optimised, exposed, plain = scratch / "optimised.onnx", scratch / "exposed.onnx", Tuning(NONE, {})
+    path, plain = bench.scratch / "exposed.onnx", Tuning(NONE, {})
+
+    def run(library: Library, file: Path, values: Mapping[str, Tensor | None]) -> dict[str, Tensor | None]:
+        with library.open() as runtime:
+            session = plain.session(runtime, file)
+            inputs = [value for name in runtime.names(session, "Input") if (value := values[name.removeprefix(_GIVEN)])]
+            return dict(zip(runtime.names(session, "Output"), runtime.run(session, inputs), strict=True))
+
     try:
-        with full.open() as runtime:
-            tuning.session(runtime, case.model.path, optimised)
+        with bench.converter.open() as converter:
+            session = bench.tuning.session(converter, case.model.path, optimised := bench.scratch / "optimised.onnx")
+            given = dict(zip(converter.names(session, "Input"), feed, strict=True))
             graph = (model := load(optimised)).graph
             makers = {name: node for node in graph.node for name in node.output if name}
             listed = {output.name for output in graph.output}
             graph.output.extend(onnx.ValueInfoProto(name=name) for name in makers if name not in listed)
-            exposed.write_bytes(model.SerializeToString())
-            session = plain.session(runtime, exposed, scratch / "exposed.ort" if suffix == ".ort" else None)
-            expected = dict(zip(runtime.names(session, "Output"), runtime.run(session, feed), strict=True))
-        with cut.open() as runtime:
-            session = plain.session(runtime, exposed.with_suffix(suffix))
-            found = dict(zip(runtime.names(session, "Output"), runtime.run(session, feed), strict=True))
+            path.write_bytes(model.SerializeToString())
+            expected = run(bench.judge, path, given)
+            _disconnect(graph, expected)
+            path.write_bytes(model.SerializeToString())
+            if suffix == ".ort":
+                plain.session(converter, path, path.with_suffix(suffix))
+        found = run(cut, path.with_suffix(".ort") if suffix == ".ort" else path, expected | given)
     except (OrtError, ChildDiedError) as error:
         return f"Looking for the operator failed: {error}."
     for name, node in makers.items():
         if _difference(found[name], expected[name], case):
             return f"The first operator to differ is {node.op_type}, in the node {node.name or name}."
-    return "Each operator agrees on the converted graph, so the conversion changes the result: use --keep-onnx."
+    return ""
+
+
+def _disconnect(graph: onnx.GraphProto, values: Mapping[str, Tensor | None]) -> None:
+    """Each tensor that one node hands to another becomes an input of the graph."""
+    taken = {name: value for node in graph.node for name in node.input if (value := values.get(name))}
+    for node in graph.node:
+        node.input[:] = [_GIVEN + name if name in taken else name for name in node.input]
+    graph.input.extend(onnx.helper.make_tensor_value_info(_GIVEN + n, t.element, t.shape) for n, t in taken.items())

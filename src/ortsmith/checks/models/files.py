@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ortsmith.errors import RequestError
 from ortsmith.model.manifest import Input
 from ortsmith.model.products import GENAI_CONFIG
-from ortsmith.system.files import file_hash, walk, write_whole
+from ortsmith.system.files import file_hash, recall, remember, walk
 from ortsmith.system.store import Store
 
 if TYPE_CHECKING:
@@ -112,9 +113,11 @@ def _read(path: Path, name: str, store: Store) -> Model:
     if path.suffix.lower() in (".config", ".txt"):
         return Model(path, name, "config", sha256=sha256)
     memory = store.path("requests", f"model-{sha256}")  # so that a build from the store does not import onnx
-    if not memory.exists():
-        write_whole(memory, "\0".join(_external_data(path)).encode())
-    data = tuple(path.parent / location for location in memory.read_text("utf-8").split("\0") if location)
+    if (listed := recall(memory)) is None:
+        listed = "\0".join(_external_data(path)).encode()
+        with suppress(FileNotFoundError):  # the cache is being pruned
+            remember(memory, listed)
+    data = tuple(path.parent / location for location in listed.decode().split("\0") if location)
     for missing in (file for file in data if not os.path.isfile(file)):
         raise RequestError(f"{path} keeps its weights in {missing}, which is not there. Put that file beside it.")
     return Model(path, name, "onnx", data, sha256)

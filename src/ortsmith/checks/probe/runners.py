@@ -12,6 +12,7 @@ from ortsmith.prefix.identify import ENTRY_POINT
 from ortsmith.system import host
 from ortsmith.system.files import key_of
 from ortsmith.system.process import run
+from ortsmith.system.snapshot import verified
 from ortsmith.system.store import Store
 
 _HERE = Path(__file__).parent
@@ -81,7 +82,7 @@ def find_runner(
     if static:
         compile_into(folder := scratch)
     else:
-        folder = store.ensure("probes", key_of(compiler, (_HERE / "child.c").read_bytes()), compile_into)
+        folder = verified(store, "probes", key_of(compiler, (_HERE / "child.c").read_bytes()), compile_into)
     if is_native(target):
         return Runner([str(folder / program)], "natively", pointer)
     emulator = str(_emulator(_EMULATIONS[target.name]))

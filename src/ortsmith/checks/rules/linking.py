@@ -111,7 +111,9 @@ def header_missing(subject: Subject, demands: Demands) -> Faults:
 def soname_missing(subject: Subject, demands: Demands) -> Faults:
     fix = "so a program links and then does not start. Add a link of that name to the library."
     present = {posixpath.basename(name).lower() for name, there in subject.names.items() if there}
-    has_runtime = any(library.identity.main and library.binary.kind == "shared" for library in subject.libraries)
+    has_runtime = any(
+        x.identity.main and x.identity.product != GENAI.name and x.binary.kind == "shared" for x in subject.libraries
+    )
     reported = set()
     linked = [library for library in subject.libraries if subject.is_linked_against(library.name)]
     for library in linked:

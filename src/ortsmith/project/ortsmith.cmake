@@ -1,0 +1,73 @@
+# Makes find_package(onnxruntime) work from ortsmith.toml, for the target that CMake is building for.
+# Include it after project(). It needs CMake 3.19, and ortsmith on PATH.
+#
+#   ORTSMITH_PROJECT   the project file or its folder; by default the nearest from the including folder up
+#   ORTSMITH_BUILD     the build's name, where the project has several for this target
+#   ORTSMITH_OPTIONS   more options for `ortsmith sync`, such as --locked or --offline
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.19...3.31)
+
+function(_ortsmith_target result)
+  set(system "${CMAKE_SYSTEM_NAME}")
+  set(arch "${CMAKE_SYSTEM_PROCESSOR}")
+  if(ANDROID)
+    set(arch "${CMAKE_ANDROID_ARCH_ABI}")
+  elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
+    set(arch "${CMAKE_OSX_ARCHITECTURES}")
+  elseif(MSVC)
+    set(arch "${MSVC_C_ARCHITECTURE_ID}")
+    if(NOT arch)
+      set(arch "${MSVC_CXX_ARCHITECTURE_ID}")
+    endif()
+  elseif(NOT APPLE)  # the compiler knows best: many toolchain files name no processor
+    foreach(language C CXX)
+      if(CMAKE_${language}_COMPILER_TARGET)
+        set(machine "${CMAKE_${language}_COMPILER_TARGET}")
+      elseif(CMAKE_${language}_COMPILER_LOADED)
+        execute_process(COMMAND "${CMAKE_${language}_COMPILER}" -dumpmachine OUTPUT_VARIABLE machine ERROR_QUIET)
+      endif()
+    endforeach()
+    if(machine MATCHES "^([^-]+)-")
+      set(arch "${CMAKE_MATCH_1}")
+    endif()
+  endif()
+  if(arch MATCHES ";")
+    message(FATAL_ERROR "ortsmith makes a prefix for one architecture, not for ${arch}. Configure each apart.")
+  elseif(CMAKE_SIZEOF_VOID_P EQUAL 4 AND arch MATCHES "^(x86_64|AMD64)$")
+    set(arch x86)
+  endif()
+  string(TOLOWER "${CMAKE_OSX_SYSROOT}" sdk)
+  if(IOS AND sdk MATCHES "simulator")
+    set(system ios-sim)
+  endif()
+  set(${result} "${system}-${arch}" PARENT_SCOPE)
+endfunction()
+
+function(_ortsmith_sync)
+  find_program(ORTSMITH_EXECUTABLE ortsmith REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  _ortsmith_target(target)
+  execute_process(
+    COMMAND "${ORTSMITH_EXECUTABLE}" sync --one --json "--project=${ORTSMITH_PROJECT}" "--target=${target}"
+            ${ORTSMITH_OPTIONS} ${ORTSMITH_BUILD}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" OUTPUT_VARIABLE answer RESULT_VARIABLE status ENCODING UTF-8)
+  if(status)
+    string(JSON reason ERROR_VARIABLE unsaid GET "${answer}" builds 0 message)
+    if(unsaid)
+      set(reason "Its message is above.")
+    endif()
+    message(FATAL_ERROR "ortsmith could not make ONNX Runtime for ${target}. ${reason}")
+  endif()
+  string(JSON prefix GET "${answer}" builds 0 prefix)
+  string(JSON folder GET "${answer}" folder)
+  file(TO_CMAKE_PATH "${prefix}" prefix)
+  file(TO_CMAKE_PATH "${folder}" folder)
+  foreach(package onnxruntime onnxruntime-genai)
+    if(EXISTS "${prefix}/lib/cmake/${package}")
+      set(${package}_DIR "${prefix}/lib/cmake/${package}" CACHE PATH "From ortsmith.toml" FORCE)
+    endif()
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${folder}/ortsmith.toml" "${folder}/ortsmith.lock")
+endfunction()
+
+_ortsmith_sync()
+cmake_policy(POP)

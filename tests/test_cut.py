@@ -1,0 +1,182 @@
+"""`build --model` up to the compiler: bad input, the operator lists, and the choice of sources."""
+
+import random
+import shutil
+from pathlib import Path
+
+import numpy
+import pytest
+
+import ortsmith
+from ortsmith import RequestError
+from ortsmith.api import cutting
+from ortsmith.api.build_options import cut_for, parse_trials
+from ortsmith.builder.codemodel import CMakeTarget
+from ortsmith.builder.cut import Cut
+from ortsmith.builder.operators import Operators, Reduction
+from ortsmith.builder.source import Source
+from ortsmith.checks.models.compare import compare
+from ortsmith.config import load_settings
+from ortsmith.model.request import BuildRequest
+from ortsmith.model.targets import TARGETS
+from ortsmith.model.versions import Version
+from ortsmith.prefix.context import Context
+from support import models
+from support.tools import write
+
+pytestmark = pytest.mark.registry
+
+
+@pytest.fixture
+def prepare(real_source, real, tmp_path_factory):
+    """All that happens before anything compiles, on the real source's own tools."""
+    source = Source(real_source("--no-deps") / "onnxruntime", Version(1, 21), {}, None)
+
+    def run(paths, target="linux-x64", providers=(), keep_onnx=False, samples=None, dims=None):
+        context = Context(load_settings(), None)
+        trials = parse_trials(context.store, paths, samples, dims, None, keep_onnx=keep_onnx)
+        request = BuildRequest(TARGETS[target], providers, cut=cut_for(trials, providers, keep_onnx=keep_onnx))
+        prepared = cutting.prepare(context, request, source, trials, tmp_path_factory.mktemp("scratch"))
+        reduction = prepared.reduce(source.folder)
+        return prepared, prepared.files["operators.config"].read_text(), reduction
+
+    return run
+
+
+def test_subgraphs_functions_and_external_data_are_in_the_union(prepare):
+    models.control_flow("my models/flow.ONNX")
+    models.one_operator("my models/deeper/flow.onnx")
+    prepared, config, reduction = prepare("my models", dims="rows=4")
+    assert {line.split(";")[2].partition("{")[0] for line in config.splitlines()} >= {
+        "Loop",
+        "If",
+        "Tanh",
+        "Erf",
+        "Relu",
+    }
+    assert set(prepared.files) == {"flow.ort", "deeper/flow.ort", "operators.config"}
+    assert [feed[1].data for feed in prepared.cases[1].feeds] == [b"\0", b"\1"]
+    kernels = next(text for name, text in reduction.files.items() if name.endswith("cpu_execution_provider.cc"))
+    kept = "".join(line for line in kernels.splitlines() if line.lstrip().startswith("BuildKernelCreateInfo"))
+    assert " Erf)" in kept
+    assert " Conv)" not in kept
+
+
+def test_the_conversion_is_for_the_target_and_its_providers(prepare):
+    model = models.residual_network("net.onnx")
+    plain, for_nnapi = prepare(model)[1], prepare(model, "android-arm64", ("nnapi",))[1]
+    assert ("FusedConv" in plain, "nchwc" in plain, "com.microsoft" in for_nnapi) == (True, False, False)
+    assert all(
+        name in prepare(model, keep_onnx=True)[1] for name in (";Conv\n", ";Relu\n", "FusedConv", "ReorderInput")
+    )
+
+
+def test_samples_and_dimensions_shape_the_inputs(prepare):
+    model = models.one_operator("m.onnx")
+    numpy.savez("sample.npz", x=numpy.ones((2, 4, 300), "float32"))
+    assert prepare(model, samples="sample.npz")[0].cases[0].feeds[0][0].shape == (2, 4, 300)
+    assert prepare(model, dims=["batch=3", "rows = 4"])[0].cases[0].feeds[0][0].shape == (3, 4, 300)
+
+
+def test_the_comparison_fails_on_a_wrong_output(prepare):
+    prepared, _, _ = prepare(models.one_operator("m.onnx"), dims="rows=4")
+    [case], full = prepared.cases, prepared.bench.judge
+    assert compare(case, full, prepared.bench)
+    wrong = case._replace(files=[models.one_operator("other.onnx", "Abs")])
+    with pytest.raises(
+        ortsmith.CheckError, match=r"output n1 differs from the full one's.*agrees when it is run alone"
+    ):
+        compare(wrong, full, prepared.bench)
+
+
+def without_data():
+    models.one_operator("m.onnx", apart=True)
+    Path("m.onnx.data").unlink()
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "message"),
+    [
+        (lambda: write("m.onnx", "<html>Not found</html>"), {}, "m.onnx is not an ONNX model"),
+        (lambda: write("m.onnx", ""), {}, "m.onnx is not an ONNX model"),
+        (lambda: write("m.onnx", "version https://git-lfs.example/spec/v1\n"), {}, "Git LFS pointer"),
+        (lambda: write("m.onnx", b"\x10\0\0\0ORTM" + bytes(40)), {}, "m.onnx does not load in the full 1.21.0"),
+        (without_data, {}, "keeps its weights in .*m.onnx.data, which is not there"),
+        (lambda: models.one_operator("m.onnx", "Mine", "com.example"), {}, "custom operator com.example:Mine"),
+        (lambda: models.one_operator("m.onnx", "Mine", "com.microsoft"), {}, "operator .*Mine"),
+        (lambda: models.one_operator("m.onnx", opset=25), {}, r"opset 25 of ai.onnx, and 1\.21\.0 knows 22"),
+        (lambda: models.one_operator("m.onnx", ir_version=12), {}, r"IR version 12, and 1\.21\.0 reads 10"),
+        (lambda: models.one_operator("m.onnx"), {}, "does not run on its inputs.*\n.*--dim"),
+        (lambda: models.one_operator("m.onnx"), {"dims": "rows=4,bacth=2"}, "bacth names no dimension.*batch"),
+        (lambda: models.one_operator("m.onnx"), {"samples": "m.onnx"}, "is not a .npz file"),
+    ],
+)
+def test_a_bad_model_is_named_before_anything_compiles(real_source, make, options, message):
+    make()
+    with pytest.raises(RequestError, match=message):
+        ortsmith.build(source=real_source("--no-deps") / "onnxruntime", models="m.onnx", build_dir="tree", **options)
+    assert not Path("tree").exists()
+
+
+@pytest.mark.parametrize(("text", "message"), [("ai.onnx;13;Rleu", "no kernel for ai.onnx:Rleu"), ("Relu", "Line 1")])
+def test_a_bad_config_is_named(prepare, text, message):
+    with pytest.raises(RequestError, match=message):
+        prepare(write("ops.config", text))
+
+
+def merged(*texts):
+    operators = Operators()
+    for text in texts:
+        operators.read(text, "a config")
+    return operators.text(types=True)
+
+
+def test_merging_loses_no_type():
+    floats, ints = 'ai.onnx;13;Add{"inputs": {"0": ["float"]}},Relu', 'ai.onnx;7;Add{"inputs": {"0": ["int64_t"]}}'
+    both = 'Add{"inputs": {"0": ["float", "int64_t"]}}'
+    assert merged(floats, ints) == f"ai.onnx;7;{both}\nai.onnx;13;{both}\nai.onnx;13;Relu\n"
+    assert merged(ints, "ai.onnx;7;Add", ints) == "ai.onnx;7;Add\n"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_merging_is_a_union_whatever_the_order(seed):
+    chance = random.Random(seed)
+
+    def entry():
+        types = str(sorted(chance.sample(["float", "double", "int8_t"], 2))).replace("'", '"')
+        return chance.choice("ABC") + chance.choice(["", *[f'{{"inputs": {{"{chance.randrange(2)}": {types}}}}}'] * 5])
+
+    texts = [f"{chance.choice('de')};{chance.randrange(1, 4)},9; {entry()} ,{entry()}\r\n" for _ in range(5)]
+    assert merged(*texts) == merged(*reversed(texts)) == merged(merged(*texts[:2]), merged(*texts[2:]), *texts)
+
+
+def test_sources_are_added_as_the_link_asks_and_at_last_all(context):
+    code = {
+        "relu.cc": "ONNX_CPU_OPERATOR_KERNEL(\n    Relu, 14, Builder(), Relu<float>);",
+        "conv.cc": "ONNX_CPU_OPERATOR_KERNEL(Conv, 1);  // not Relu\nStatus Conv::Compute() { return Helper(1); }",
+        "helper.cc": "template <typename T>\nStatus Helper(int size) {\n}",
+        "base.cc": "Status Base<T>::Compute(Context* context) const {\n}",
+    }
+    paths = [write(name, text) for name, text in code.items()]
+    target = CMakeTarget("onnxruntime_providers", "", None, (), tuple(paths), (), ())
+    listing = (
+        "BuildKernelCreateInfo<NAME(kCpu, kOnnx, 14, Relu)>,\n// BuildKernelCreateInfo<NAME(kCpu, kOnnx, 1, Conv)>,"
+    )
+    cut = Cut(Reduction({"list.cc": listing}), [target], BuildRequest(TARGETS["linux-x64"]), context.store, strict=True)
+    for said, added in (
+        ("ld.lld: error: undefined symbol: onnxruntime::common::Status onnxruntime::Helper<float>(int)", "helper.cc"),
+        ("a.o: undefined reference to `vtable for onnxruntime::Base<float>'", "base.cc"),
+        ('  "onnxruntime::ByMacro()", referenced from:', "conv.cc"),
+    ):
+        before = set(cut.chosen[target.name])
+        assert cut.widen(said)
+        assert cut.chosen[target.name] - before == {Path(added)}
+    assert not cut.widen(said)
+
+
+def test_two_models_of_one_name_are_told_apart(context):
+    for folder in "ab":
+        models.one_operator(f"{folder}/model.onnx")
+    shutil.copy("a/model.onnx", "a/model.ort")
+    trials = parse_trials(context.store, ["a", "b/model.onnx"], None, None, None, keep_onnx=False)
+    assert list(map(str, trials.models)) == ["a/model.onnx", "b/model.onnx"]
