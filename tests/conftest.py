@@ -93,7 +93,7 @@ def native(llvm, tmp_path_factory):
 def cli():
     def run(*arguments, status=0, **options):
         command = [sys.executable, "-m", "ortsmith", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, **options)
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         return done

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import resource
-import signal
 import subprocess
 import sys
 import time
@@ -21,7 +20,7 @@ from ortsmith.config import load_settings
 from ortsmith.model.targets import TARGETS
 from ortsmith.system.store import Store
 from support.packages import library
-from support.tools import free_port, need, serving, sh
+from support.tools import free_port, kill_all, need, serving, sh
 
 pytestmark = pytest.mark.registry
 WORKER = ("unshare", "--map-user=1000", "--map-group=1000", sys.executable, "-m", "ortsmith", "worker")
@@ -144,7 +143,7 @@ def test_a_real_build_over_two_workers_survives_one_being_stopped(real_source, r
         while (lost := cpu_seconds(stops)) < 100:
             assert client.poll() is None
             time.sleep(1)
-        os.killpg(stops.pid, signal.SIGKILL)
+        kill_all(stops)
         assert client.wait() == 0
         after, away = resource.getrusage(resource.RUSAGE_CHILDREN), lost + cpu_seconds(stays)
     local = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -1,10 +1,8 @@
 """Kills, full disks, bad servers, crowds and a spoilt cache. `scripts/test -m soak` does each kill a hundred times."""
 
 import base64
-import os
 import random
 import shutil
-import signal
 import ssl
 import subprocess
 import sys
@@ -23,7 +21,7 @@ from ortsmith.prefix.delivery import require_ours
 from ortsmith.system import http
 from support.packages import WHEEL, serve_maven, serve_pypi
 from support.server import Server
-from support.tools import contents, need, sh, write
+from support.tools import contents, kill_all, need, sh, write
 
 pytestmark = pytest.mark.registry
 ORTSMITH = (sys.executable, "-m", "ortsmith")
@@ -41,11 +39,10 @@ def kill_and_retry(kills, command, reset, sound, cwd="."):
     seconds = time.monotonic() - start
     for _ in range(kills):
         reset(chance)
-        child = subprocess.Popen([*ORTSMITH, *command], cwd=cwd, start_new_session=True, stderr=subprocess.DEVNULL)
+        child = subprocess.Popen([*ORTSMITH, *command], cwd=cwd, stderr=subprocess.DEVNULL)
         with suppress(subprocess.TimeoutExpired):
             child.wait(chance.uniform(0.1, 1) * seconds)
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
+        kill_all(child)
         child.wait()
         sound(finished=False)
         sh(*ORTSMITH, *command, cwd=cwd)

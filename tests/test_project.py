@@ -7,7 +7,6 @@ import shutil
 import tomllib
 from pathlib import Path
 
-import jsonschema
 import pytest
 
 import ortsmith
@@ -98,6 +97,8 @@ def test_a_bad_project_file_is_named_with_its_place(text, message):
 
 
 def test_the_schema_and_the_reference_follow_the_code():
+    import jsonschema
+
     stored = json.loads((ROOT / "docs/ortsmith.schema.json").read_text())
     assert stored == schema.json_schema(), "run: ortsmith schema --json > docs/ortsmith.schema.json"
     assert schema.reference() in (ROOT / "docs/project.md").read_text(), "paste what `ortsmith schema` prints"

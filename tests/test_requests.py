@@ -1,5 +1,6 @@
 """Names, versions and impossible requests."""
 
+import os
 import random
 
 import pytest
@@ -46,19 +47,22 @@ def test_target_spellings(typed, name):
         (["get", "--cuda", "3"], "11, 12 or 13"),
         (["get", "--from", "absent"], "is not there"),
         (["get", "--from", ".", "--origin", "npm"], "Leave one out"),
-        (["build", "--source", "absent"], "does not exist"),
-        (["build", "--source", "."], "not ONNX Runtime's source"),
+        (["build", "--source", "absent", "--export-deps", "x"], "does not exist"),
+        (["build", "--source", ".", "--export-deps", "x"], "not ONNX Runtime's source"),
         (["build", "--config", "Relaese"], "Did you mean Release"),
         (["build", "-D", "NAME"], "NAME=VALUE"),
         (["build", "-j", "0"], "1 or more"),
-        (["build", "--glibc", "2.12"], "oldest glibc"),
+        (["build", "-t", "linux-x64", "--glibc", "2.12"], "oldest glibc"),
         (["build", "--android-api", "24"], "for Android targets"),
         (["build", "--static", "-p", "cuda"], "library of its own"),
         (["build", "--no-pic"], "--static"),
         (["build", "-t", "ios-arm64"], "a Mac with Xcode"),
-        (["build", "-t", "win-arm64"], "MSVC"),
+        (["build", "-t", "win-arm64"], "Visual Studio" if os.name == "nt" else "MSVC"),
         (["build", "-t", "android-arm64", "--ndk", "."], "the Android NDK"),
-        (["build", "-p", "migraphx", "--rocm-home", "."], "ROCm with MIGraphX"),
+        (
+            ["build", "-t", "linux-x64", "-p", "migraphx", "--rocm-home", "."],
+            "Linux" if os.name == "nt" else "ROCm with MIGraphX",
+        ),
         (["build", "--build-dir", "a;b"], "';'"),
         (["check", ".", "--glibc", "new"], "version number"),
     ],

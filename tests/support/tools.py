@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -40,7 +40,7 @@ def write(path, data):
 
 
 def contents(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
 
 
 def free_port():
@@ -53,9 +53,7 @@ def serving(port, *command, env=None, host="127.0.0.1"):
     """A server, from when it listens until the block ends."""
     need(str(command[0]))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen(
-        list(map(str, command)), env={**os.environ, **(env or {})}, start_new_session=True, **quiet
-    )
+    child = subprocess.Popen(list(map(str, command)), env={**os.environ, **(env or {})}, **quiet)
     try:
         for _ in range(1200):
             assert child.poll() is None, f"{command[0]} ended"
@@ -64,6 +62,13 @@ def serving(port, *command, env=None, host="127.0.0.1"):
             time.sleep(0.05)
         yield child
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
+        kill_all(child)
         child.wait()
+
+
+def kill_all(child):
+    """With all that it started, whatever their process groups."""
+    with suppress(psutil.Error):
+        for process in (top := psutil.Process(child.pid), *top.children(recursive=True)):
+            with suppress(psutil.Error):
+                process.kill()

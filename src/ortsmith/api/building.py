@@ -173,13 +173,13 @@ def build(
         test = (test or everything) and genai.tests
         build = build or everything or (test and made != ORT)
         phases = Phases(build, test, clean, from_store, jobs, vectors, test_models_of(genai, requests))
+        for workspace in workspaces:
+            workspace.require_usable()
         surveys = [_require_tools(request) for request in requests]
         outputs: Mapping[Target, Path | None] = (
             dict.fromkeys(chosen, Path(output or ".").expanduser().resolve()) if sdk else outputs_for(output, chosen)
         )
         choice = parse_choice(ort, ort_home, genai.winml_sdk_version or WINML_SDK)
-        for workspace in workspaces:
-            workspace.require_usable()
         with context.store.in_use():
             resolved = resolve_source(context, wanted)
             results = []

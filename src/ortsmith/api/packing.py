@@ -13,6 +13,7 @@ from ortsmith.api.arguments import StrPath, existing, explained, many, split
 from ortsmith.config import load_settings
 from ortsmith.errors import RequestError
 from ortsmith.formats.base import Artifact, Options, Source, require_alike, text_artifact
+from ortsmith.model.manifest import Manifest
 from ortsmith.model.names import lookup
 from ortsmith.model.products import GENAI
 from ortsmith.model.request import FORMATS
@@ -86,6 +87,15 @@ def _prefixes_in(given: StrPath) -> list[Path]:
     return [manifest.parent for manifest in inside] or [path]
 
 
+def _copies_as_links(manifest: Manifest) -> dict[str, str]:
+    """A prefix that was made on Windows holds a copy for each of a library's other names."""
+    libraries = {
+        name: value for name, value in manifest.files.items() if re.fullmatch(r"lib/[^/]*\.(so[.\d]*|dylib)", name)
+    }
+    longest = {libraries[name]: name for name in sorted(libraries, key=len)}
+    return {name: longest[value].removeprefix("lib/") for name, value in libraries.items() if longest[value] != name}
+
+
 def _read(path: Path, reporter: Reporter) -> Source:
     """What the manifest lists, and any licence that the user has added. GenAI is packed without ONNX Runtime."""
     read_manifest(path)  # before a folder of any size is hashed
@@ -97,7 +107,8 @@ def _read(path: Path, reporter: Reporter) -> Source:
     for finding in (finding for finding in manifest.findings if finding.severity == "error"):
         reporter.note(f"{path}: {finding.rule}: {finding.file}: {finding.message}")
     files = manifest.files | {name: value for name, value in added.items() if name not in strangers}
-    links = manifest.links
+    links = manifest.links or _copies_as_links(manifest)
+    files = {name: value for name, value in files.items() if name not in links}
     if manifest.product == GENAI.name:
         manifest = msgspec.structs.replace(
             manifest, runtime=None, inputs=tuple(i for i in manifest.inputs if not i.role.startswith("runtime "))

@@ -80,14 +80,7 @@ class Subject:
         return not self.lone and not _FOR_A_LOADER.search(name)
 
     def follow(self, name: str) -> str:
-        """The name with its links resolved."""
-        for _ in range(40):
-            parts = name.split("/")
-            link = next((p for i in range(len(parts)) if (p := "/".join(parts[: i + 1])) in self.links), None)
-            if link is None:
-                break
-            name = posixpath.normpath(posixpath.join(posixpath.dirname(link), self.links[link]) + name[len(link) :])
-        return name
+        return archives.follow(name, self.links)
 
     def has(self, name: str) -> bool:
         name = posixpath.normpath(name)
@@ -144,7 +137,10 @@ class _Reader:
             raise _LimitError(f"{name} is nested in more than {MAX_NESTING} archives. Unpack it, and check that.")
         into = self.scratch / os.urandom(8).hex()
         with path.open("rb") as file:
-            archives.extract(file, into, name, lambda n: not n.endswith(_NEVER_READ) or "symbols/" in n, self.budget)
+            links = archives.extract(
+                file, into, name, lambda n: not n.endswith(_NEVER_READ) or "symbols/" in n, self.budget
+            )
+        self.subject.links |= {f"{name}/{link}": target for link, target in links.items()}
         if name.lower().endswith(".apk"):
             self.subject.apk_offsets |= {f"{name}/{n}": at for n, at in archives.stored_offsets(path).items()}
         self.folder(into, name, depth + 1)

@@ -1,7 +1,9 @@
 """The commands. Each imports its work when it runs, so that `--help` and a cache hit stay quick."""
 
 import gc
+import io
 import os
+import signal
 import sys
 from typing import Any
 
@@ -163,6 +165,10 @@ def cache(prune: bool, days: float, as_json: bool) -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would take only its code page's letters
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job stops its compilers too
     try:
         cli(prog_name="ortsmith")
     except OrtsmithError as error:

@@ -14,7 +14,7 @@ from ortsmith.prefix.context import Context
 
 
 def packages(context: Context, offer: Offer, only: Version | None = None) -> list[Package]:
-    folder = f"{_repository(context)}/com/microsoft/onnxruntime/{offer.name}"
+    folder = f"{repository(context)}/com/microsoft/onnxruntime/{offer.name}"
     listed = re.findall(r"<version>([\w.-]+)</version>", context.http.index(f"{folder}/maven-metadata.xml").decode())
     suffix = "aar" if "android" in offer.targets else "jar"
     return [
@@ -30,7 +30,7 @@ def with_hash(context: Context, package: Package) -> Package:
     return package._replace(sha1=context.http.index(f"{package.url}.sha1").decode().split()[0].lower())
 
 
-def _repository(context: Context) -> str:
+def repository(context: Context) -> str:
     if mirror := context.settings.mirrors.get("maven") or _from_settings(context):
         return mirror.rstrip("/")
     return central()

@@ -10,7 +10,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -68,8 +68,11 @@ def is_archive(head: bytes) -> bool:
 
 def extract(
     file: IO[bytes], into: Path, title: str, wanted: Wanted = lambda name: True, budget: Budget | None = None
-) -> None:
-    """Write the wanted members of `file` into the new or empty folder `into`."""
+) -> dict[str, str]:
+    """Write the wanted members of `file` into the new or empty folder `into`.
+
+    Gives the links' targets, since on Windows a link to a file becomes a copy, and any other is left out.
+    """
     budget = budget or Budget()
     into.mkdir(parents=True, exist_ok=True)
     links: list[tuple[str, str]] = []
@@ -100,6 +103,7 @@ def extract(
         for writing in started.values():
             writing.result()
         _make_links(links, into, title)
+        return dict(links)
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno and not isinstance(error, _CLASHES):
             raise  # the disk's fault, not the archive's
@@ -111,6 +115,17 @@ _DAMAGE: tuple[type[Exception], ...] = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, cast(type[Exception], isal_zlib.error), struct.error),
     *(EOFError, OSError, ValueError, KeyError, NotImplementedError, RuntimeError, OverflowError),
 )
+
+
+def follow(name: str, links: Mapping[str, str]) -> str:
+    """The name with its links resolved."""
+    for _ in range(40):
+        parts = name.split("/")
+        link = next((p for i in range(len(parts)) if (p := "/".join(parts[: i + 1])) in links), None)
+        if link is None:
+            break
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(link), links[link]) + name[len(link) :])
+    return name
 
 
 def stored_offsets(path: Path) -> dict[str, int]:
@@ -139,7 +154,7 @@ def _inside(name: str, title: str) -> str:
 
 def _make_links(links: list[tuple[str, str]], into: Path, title: str) -> None:
     """After every file, so that nothing is written through a link."""
-    root = os.path.realpath(into)
+    root, known = os.path.realpath(into), dict(links)
 
     def require_inside(path: Path, name: str) -> None:
         if os.path.commonpath([root, os.path.realpath(path)]) != root:
@@ -152,8 +167,8 @@ def _make_links(links: list[tuple[str, str]], into: Path, title: str) -> None:
         require_inside(path.parent / target, name)
         if os.name != "nt":
             path.symlink_to(target)
-        elif (path.parent / target).is_file():
-            shutil.copy(path.parent / target, path)
+        elif (original := into / _inside(follow(name, known), title)).is_file():
+            shutil.copy(original, path)
     for name, _ in links:  # a later link can change where an earlier one leads
         require_inside(into / name, name)
 

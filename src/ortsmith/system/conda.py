@@ -43,7 +43,7 @@ class Conda:
 
     def query(self, name: str, subdir: str) -> list[Record]:
         async def ask() -> list[Record]:
-            groups = await self._gateway().query([self._channel()], [subdir], [name], recursive=False)
+            groups = await self.gateway().query([self.channel()], [subdir], [name], recursive=False)
             return [
                 Record(
                     name, str(r.version), str(r.build), r.build_number, r.file_name, r.url,
@@ -72,7 +72,7 @@ class Conda:
             platforms: Any = [subdir, "noarch"]
             try:
                 records = await rattler.solve(
-                    [self._channel()], specs, self._gateway(), platforms, virtual_packages=virtual
+                    [self.channel()], specs, self.gateway(), platforms, virtual_packages=virtual
                 )
             except SolverError:
                 return {}
@@ -94,7 +94,7 @@ class Conda:
             import rattler
 
             virtual = rattler.VirtualPackage.detect()
-            records = await rattler.solve([self._channel()], specs, self._gateway(), virtual_packages=virtual)
+            records = await rattler.solve([self.channel()], specs, self.gateway(), virtual_packages=virtual)
             packages = self.store.path("downloads", "conda")
             await rattler.install(records, folder, packages, show_progress=False, client=_client())
 
@@ -114,12 +114,12 @@ class Conda:
         self.store.find("tools", folder.name)
         return folder
 
-    def _channel(self) -> Any:
+    def channel(self) -> Any:
         from rattler import Channel
 
         return Channel(self.mirror or _configured_mirror() or CHANNEL)
 
-    def _gateway(self) -> Any:
+    def gateway(self) -> Any:
         from rattler import Gateway, SourceConfig
 
         config = SourceConfig(cache_action="force-cache-only" if self.offline else "cache-or-fetch")

@@ -26,7 +26,10 @@ _NO_HARDWARE = re.compile(
     r"|lib(?:cu|nv|amdhip|migraphx)\S+: cannot open shared object",
     re.IGNORECASE,
 )
-_EMULATOR_FAULT = re.compile(r"unimplemented function|Unsupported syscall|qemu-\w+: |version `\w+_[\d.]+' not found")
+_EMULATOR_FAULT = re.compile(
+    r"unimplemented function|Unsupported syscall|qemu-\w+: |version `\w+_[\d.]+' not found"
+    r"|Library (?!onnxruntime)\S+ \(which is needed by"
+)
 _MISSING_OPERATOR = re.compile(
     r"Could not find an implementation for (\S+)|No Op registered for (\S+)|(\S+) is not a registered function/op"
     r"|(?:Failed to find kernel|Kernel not found) for (\S+)"
@@ -121,8 +124,9 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
             return Proof(provider, "not run", MINIMAL)
         if provider != "cpu" and (absent := _NO_HARDWARE.search(str(error))):
             return Proof(provider, "not run", f"this machine lacks its device or runtime: {absent[0]}")
-        if runner.emulated and _EMULATOR_FAULT.search(str(error)):
-            return Proof(provider, "not run", f"the emulator or its system libraries fall short: {error}")
+        if runner.emulated and (short := _EMULATOR_FAULT.search(str(error))):
+            said = f"it lacks {short[0].split()[1]}" if short[0].startswith("Library") else error
+            return Proof(provider, "not run", f"the emulator or its system libraries fall short: {said}")
         if "fallback to CPU EP has been explicitly disabled" in str(error):
             return Proof(provider, "failed", f"the {provider} provider took no node, and falls back to the CPU")
         return Proof(provider, "failed", f"{runner.how}, {error}")

@@ -1,0 +1,66 @@
+"""Runs the tests that need no compiler on conda-forge's Windows Python, under wine.
+
+Usage: windows_tests.py DIR [PYTEST ARGUMENTS]. DIR keeps that Python, its packages and the wine prefix.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import rattler
+
+from ortsmith.config import load_settings
+from ortsmith.origins import maven, pypi
+from ortsmith.prefix.context import Context
+
+ROOT = Path(__file__).parents[1]
+TESTS = ("tests/test_any_host.py", "tests/test_requests.py", "tests/test_project.py", "tests/test_system.py")
+LEFT_OUT = {
+    "schema": "wine 8 cannot load a module that is written in Rust, as its validator is",
+    "members6 and not members7": "they escape through a link to a folder, and on Windows none is made",
+    "in_cmake": "it needs CMake",
+    "a_snapshot_sees": "wine makes no links",
+}
+
+
+def install(folder: Path, context: Context) -> None:
+    conda = context.conda
+    records = asyncio.run(
+        rattler.solve([conda.channel()], ["python=3.11"], conda.gateway(), ["win-64", "noarch"], virtual_packages=[])
+    )
+    asyncio.run(rattler.install(records, folder, platform=rattler.Subdir("win-64"), show_progress=False))
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    names = [*(name.partition(";")[0] for name in needed), "pytest", "colorama"]
+    options = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "--no-compile", "--quiet"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, f"--target={folder}/packages", *names], check=True
+    )
+
+
+def main(folder: Path, arguments: list[str]) -> int:
+    context = Context(load_settings(), None)
+    if not (folder / "packages").exists():
+        install(folder, context)
+    env = {
+        "WINEPREFIX": str(folder / "wine"),
+        "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",
+        "PYTHONPATH": f"Z:{ROOT}/src;Z:{folder}/packages",
+        "PYTHONPYCACHEPREFIX": f"Z:{folder}/bytecode",
+        "ORTSMITH_TEST_CACHE": f"Z:{folder}/cache",
+        "ORTSMITH_PYPI_URL": pypi.index_url(context),
+        "ORTSMITH_MAVEN_URL": maven.repository(context),
+    }
+    left_out = " and ".join(f"not {name}" for name in LEFT_OUT)
+    tests = arguments or [*TESTS, "-k", left_out, "-m", "not registry or any_host"]
+    command = ["wine", folder / "python.exe", "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    child = subprocess.run(command, cwd=ROOT, env=os.environ | env, input=b"", capture_output=True, check=False)
+    sys.stdout.buffer.write(child.stdout + child.stderr)  # wine's Python takes only pipes for its streams
+    return child.returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
