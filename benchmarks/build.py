@@ -1,6 +1,7 @@
 """`build` beside upstream's own build.py, on the source that scripts/real_source.py lays out."""
 
 import argparse
+import json
 import os
 import re
 import shutil
@@ -16,6 +17,8 @@ from ortsmith.config import load_settings
 from ortsmith.model.request import BuildRequest
 from ortsmith.model.targets import TARGETS
 from ortsmith.prefix.context import Context
+from support.models import many, minilm, residual_network
+from support.tools import free_port, serving
 
 EDITED = (
     "core/providers/cpu/tensor/transpose.cc",
@@ -38,10 +41,11 @@ def upstream_command(source: Path, tree: Path) -> list[object]:
 
 
 def main(original: Path, baseline: str | None, work: Path) -> None:
-    """Each side gets a copy of the source. The tools are installed before any clock starts."""
+    """Each side gets a copy of the source. The tools are fetched before any clock starts."""
     os.environ |= {"ORTSMITH_CACHE": str(work / "cache"), "CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
     linux = TARGETS["linux-x64"]
     tools = Context(load_settings(), None).conda.install(toolchain.specs(BuildRequest(linux), linux))
+    measure([ORTSMITH, "get", "1.21.0", "-o", work / "official"])  # a cut build converts with it
     (work / "bin").mkdir()
     for name in ("cmake", "ctest", "ninja", "protoc"):
         (work / "bin" / name).symlink_to(tools / "bin" / name)
@@ -49,10 +53,11 @@ def main(original: Path, baseline: str | None, work: Path) -> None:
     for side in ("theirs", "ours"):
         shutil.copytree(original, work / side, symlinks=True)
 
-    def build(folder: str, *options: str) -> Cost:
+    def build(folder: str, *options: str, **variables: object) -> Cost:
         inputs = ["--source", work / "ours/onnxruntime", "--deps", work / "ours/deps"]
         return measure(
-            [ORTSMITH, "build", *inputs, "--build-dir", work / folder, "-o", work / f"{folder}-out", *options]
+            [ORTSMITH, "build", *inputs, "--build-dir", work / folder, "-o", work / f"{folder}-out", *options],
+            variables,
         )
 
     def show(title: str, cost: Cost, base: Cost) -> None:
@@ -68,9 +73,24 @@ def main(original: Path, baseline: str | None, work: Path) -> None:
     show("ortsmith, clean", build("first"), base)
     show("ortsmith, the same inputs again", build("second"), base)
     show("ortsmith, a new folder and a warm compiler cache", build("third", "--clean"), base)
-    library = "lib/libonnxruntime.so"
+    library, port = "lib/libonnxruntime.so", free_port()
+    with serving(port, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""):
+        shared = "--clean", f"--remote-cache=redis://127.0.0.1:{port}"
+        build("filler", *shared, CCACHE_RESHARE="1")
+        show("ortsmith, an empty local cache and a warm Redis", build("far", *shared, CCACHE_DIR=work / "empty"), base)
+    shutil.copy(minilm(), work / "minilm.onnx")
+    models, objects = [f"--model={work / 'minilm.onnx'}"], {"CCACHE_DIR": work / "cut-objects"}
+    show("ortsmith, clean, cut to MiniLM", build("cut", *models, **objects), base)
+    print("Sizes:", json.loads((work / "cut-out/ortsmith.json").read_text())["sizes"])
+    models.append(f"--model={residual_network(work / 'resnet.onnx')}")
+    show("then with ResNet-18 too", build("cut", *models, **objects), base)
+    shutil.copytree(work / "cut-out", work / "both", symlinks=True)
+    many(work / "many", 50)
+    show("then for 50 small models instead", build("cut", f"--model={work / 'many'}", **objects), base)
     print("\nIdentical:", (work / "first-out" / library).read_bytes() == (work / "third-out" / library).read_bytes())
-    inference.compare(work / "first-out/include", work / "base/Release/libonnxruntime.so", work / "first-out" / library)
+    inference.compare(
+        work / "first-out/include", work / "base/Release/libonnxruntime.so", work / "first-out" / library, work / "both"
+    )
 
     heading("One edited file", "upstream's `build.py --build`", "ortsmith")
     script = work / "theirs/onnxruntime/tools/ci_build/build.py"

@@ -13,21 +13,25 @@ from support.models import minilm, residual_network
 ROUNDS, RUNS = 15, 40
 
 
-def compare(include: Path, baseline: Path, ours: Path) -> None:
+def compare(include: Path, baseline: Path, ours: Path, cut: Path | None = None) -> None:
+    """`cut` is a prefix that was cut to these models. It runs its own converted ones."""
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "infer")
         subprocess.run(
             ["g++", "-O2", Path(__file__).with_name("infer.cc"), f"-I{include}", "-ldl", "-o", program], check=True
         )
-        models = {
-            "all-MiniLM-L6-v2, 64 tokens": minilm(),
-            "ResNet-18, 224 x 224": residual_network(Path(folder, "resnet.onnx")),
+        resnet = residual_network(Path(folder, "resnet.onnx"))
+        races = {
+            "all-MiniLM-L6-v2, 64 tokens": [(baseline, minilm()), (ours, minilm())],
+            "ResNet-18, 224 x 224": [(baseline, resnet), (ours, resnet)],
         }
+        for model in cut.glob("share/**/*.ort") if cut else ():
+            original = resnet if model.stem == "resnet" else minilm()
+            races[f"{model.name}, cut"] = [(baseline, original), (cut / "lib/libonnxruntime.so", model)]
         heading("Model", "Upstream's build", "ortsmith's", "Difference", "Loading", "Checksums")
-        for title, model in models.items():
+        for title, sides in races.items():
             rounds = [
-                [subprocess.check_output([program, library, model, str(RUNS)]).split() for library in (baseline, ours)]
-                for _ in range(ROUNDS)
+                [subprocess.check_output([program, *side, str(RUNS)]).split() for side in sides] for _ in range(ROUNDS)
             ]
             theirs, mine = ([statistics.median(float(r[side][i]) for r in rounds) for i in range(3)] for side in (0, 1))
             loading, sums = f"{theirs[1]:.0f} ms, {mine[1]:.0f} ms", f"{theirs[2]:g}, {mine[2]:g}"

@@ -155,6 +155,14 @@ def mini(real, server, monkeypatch, tmp_path):
     write("source/cmake/deps.txt", rows)
 
 
+@pytest.fixture
+def unlearnt(shared_cache):
+    """No earlier build has taught which speed-ups do not fit."""
+    for path in shared_cache.glob("ortsmith-v1/compiler/*"):
+        if path.is_file():
+            path.unlink()
+
+
 @pytest.fixture(scope="session")
 def language_model(shared_cache):
     from support import models

@@ -43,7 +43,7 @@ def compiled():
     return [line for line in Path("tree/build.log").read_text().splitlines() if "Building" in line]
 
 
-def test_a_build_gives_a_sound_prefix_and_leaves_the_users_folders_alone(notes):
+def test_a_build_gives_a_sound_prefix_and_leaves_the_users_folders_alone(notes, unlearnt):
     before = contents("source"), contents("deps")
     prefix = build(reporter=notes)
     assert (contents("source"), contents("deps")) == before
@@ -212,7 +212,8 @@ def test_a_compiler_killed_for_memory_resumes_with_fewer_jobs(notes, tmp_path):
 def test_an_interrupted_build_resumes(tmp_path):
     define = launcher(f"mkdir {tmp_path}/waiting && sleep 600")
     command = ["build", "--source", "source", "--deps", "deps", "--build-dir", "tree", "-D", define]
-    with subprocess.Popen([sys.executable, "-m", "ortsmith", *command], stderr=subprocess.DEVNULL) as child:
+    command = ["env", "--default-signal=INT", sys.executable, "-m", "ortsmith", *command]  # a background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as child:
         while child.poll() is None and not (
             os.path.exists("waiting") and any("answer.cc" in line for line in compiled())
         ):

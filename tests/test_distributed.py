@@ -28,7 +28,7 @@ WORKER = ("unshare", "--map-user=1000", "--map-group=1000", sys.executable, "-m"
 
 
 @pytest.fixture
-def build(mini, monkeypatch):
+def build(mini, unlearnt, monkeypatch):
     """Each with an empty local compiler cache."""
 
     def run(name, **options):
@@ -150,7 +150,7 @@ def test_a_real_build_over_two_workers_survives_one_being_stopped(real_source, r
     steps = [line.split("\t") for line in Path("tree/Release/.ninja_log").read_text().splitlines()[1:]]
     print(json.dumps({"wall": time.monotonic() - start, "local": local, "workers": away, "steps": len(steps)}))
     assert away > 2 * local
-    assert "failed to distribute" in Path("tree/build.log").read_text()
+    assert "10.213.2.2:3632 failed: Connection refused" in Path("tree/build.log").read_text()
     runner = find_runner(TARGETS["linux-x64"], Store(load_settings().cache), Path.cwd())
     ours, official = (
         run_vectors(runner, x, node_vectors) for x in (Path("out/lib/libonnxruntime.so"), library(real("1.21.0")))

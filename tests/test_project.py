@@ -100,7 +100,8 @@ def test_the_schema_and_the_reference_follow_the_code():
     import jsonschema
 
     stored = json.loads((ROOT / "docs/ortsmith.schema.json").read_text())
-    assert stored == schema.json_schema(), "run: ortsmith schema --json > docs/ortsmith.schema.json"
+    current = json.loads(json.dumps(schema.json_schema()))
+    assert stored == current, "run: ortsmith schema --json > docs/ortsmith.schema.json"
     assert schema.reference() in (ROOT / "docs/project.md").read_text(), "paste what `ortsmith schema` prints"
     for path in (*ROOT.glob("examples/*/ortsmith.toml"), FIXTURES / "project-format-1/ortsmith.toml"):
         jsonschema.validate(tomllib.loads(path.read_text()), stored)

@@ -54,6 +54,13 @@ def one_operator(path, operator="Relu", domain="", opset=13, **options):
     return graph.save(path, inputs, outputs, {"": opset} | ({domain: 1} if domain else {}), **options)
 
 
+def many(folder, count):
+    """Small models that differ in their operator and opset."""
+    Path(folder).mkdir()
+    names = ("Relu", "Tanh", "Sigmoid", "Exp", "Abs", "Neg", "Softmax", "Erf", "Floor", "Softplus")
+    return [one_operator(Path(folder, f"m{n:02}.onnx"), names[n % 10], opset=13 + n // 10 % 5) for n in range(count)]
+
+
 def residual_network(path):
     """ResNet-18's shape, with seeded random weights."""
     graph = Graph()

@@ -44,6 +44,7 @@ def environment(context: Context, workers: Sequence[str], local_jobs: int) -> di
         "DISTCC_HOSTS": " ".join([*limits, *(f"{worker},lzo" for worker in workers)]),
         "DISTCC_DIR": str(state),
         "DISTCC_FALLBACK": "1",
+        "DISTCC_BACKOFF_PERIOD": "60",  # with 0, distcc tries a dead worker until it crashes
         "DISTCC_IO_TIMEOUT": str(_PATIENCE),
         "DISTCC_PAUSE_TIME_MSEC": "50",
     }
