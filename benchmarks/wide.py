@@ -1,6 +1,6 @@
 """Every command that does not compile, and its library call, beside a peer, on a small and a large input.
 
-Needs micromamba on PATH. Name groups to run only those.
+Needs micromamba and zip on PATH. Name groups to run only those.
 """
 
 import os
@@ -105,7 +105,7 @@ def check() -> None:
 def pack() -> None:
     for line in ("-o cpu", "-p cuda -o gpu", "-t osx-arm64 -o apple", "-t android-arm64 -t android-x64 -o android"):
         measure(ortsmith(f"get 1.32.0 {line}"))
-    zipper = [sys.executable, "-m", "zipfile", "-c", "peer.zip"]
+    zipper = ["sh", "-c", 'zip -qry - "$0" > peer.zip']
     for kind, folder, runs in (
         *((kind, *size) for kind in ("tgz", "zip") for size in (("cpu", 5), ("gpu", 1))),
         ("conan", "cpu", 3),
@@ -114,7 +114,7 @@ def pack() -> None:
         ("sbom", "cpu", 3),
     ):
         tar = "tar czf", ["tar", "czf", "peer.tgz", folder]
-        peer = {"tgz": tar, "conan": tar, "sbom": None}.get(kind, ("zipfile", [*zipper, folder]))
+        peer = {"tgz": tar, "conan": tar, "sbom": None}.get(kind, ("zip", [*zipper, folder]))
         size = sum(path.lstat().st_size for path in Path(folder).rglob("*"))
         call = f"pack('{folder}', formats='{kind}', output='out')"
         compare(f"`pack -f {kind}`, {size / 1e6:.0f} MB", f"pack {folder} -f {kind} -o out", call, peer, runs=runs)
@@ -136,7 +136,6 @@ def project() -> None:
         compare(f"`sync`, {count} builds, warm", line, call, peer, runs=1 if count > 5 else 5)
         compare(f"`sync`, {count} builds, nothing to do", line, call, remove=(), runs=5)
         compare(f"`matrix`, {count} builds", f"matrix -C {name} --json", runs=3)
-        shutil.rmtree("out")
 
 
 def small() -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import onnx
 import pytest
@@ -10,6 +11,7 @@ from onnx import TensorProto, helper
 
 import ortsmith
 from ortsmith.checks.probe import model as builtin
+from support import models
 from support.packages import library
 from support.tools import need, sh, write
 
@@ -173,3 +175,14 @@ def test_doctor_says_what_is_missing_and_how_to_get_it(cli, tmp_path):
     assert "qemu-user" in bare["linux-arm64"]["to_run"][0]
     assert bare["linux-arm64"]["to_build"] == []
     assert "Xcode" in bare["ios-arm64"]["to_build"][0]
+
+
+@pytest.mark.registry
+def test_each_of_many_models_gets_its_own_verdict(real):
+    good = models.many("models", 4)
+    bad = models.one_operator(Path("bad.onnx"), "Absent")
+    report = ortsmith.check(real("1.23.2"), models=[bad, *good[:2], bad, bad, *good[2:], bad])
+    assert [(f.message.split()[0], f.severity) for f in report.findings] == [
+        (f"{name}.onnx", "error" if name == "bad" else "info")
+        for name in ("bad", "m00", "m01", "bad", "bad", "m02", "m03", "bad")
+    ]

@@ -1,7 +1,9 @@
 """Proves that a library infers: the built-in model through each provider, then the user's own models."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,12 +81,12 @@ def prove(subject: Subject, library: Library, trial: Trial) -> tuple[list[Proof]
             message = f"No program can infer with it on {proof.provider}: {proof.how.rstrip('.')}. Use another build."
             findings.append(Finding("inference", "error", library.name, message))
     usable = [proof.provider for proof in proofs if proof.status == "passed" or proof.how == MINIMAL]
+    if usable and library.identity.product == ORT.name:
+        return proofs, [*findings, *_try_models(library, runner, trial.models, usable[-1], trial.seconds)]
     for model in trial.models:
-        if usable and library.identity.product != ORT.name:
+        if usable:
             generated, message = genai.try_model(runner, library.path, model, usable[-1], trial.seconds)
             findings.append(Finding("inference", "info" if generated else "error", library.name, message))
-        elif usable:
-            findings.append(_try_model(library, runner, model, usable[-1], trial.seconds))
         else:
             findings.append(Finding("inference", "warning", library.name, f"{model.name} was not run: {proofs[0].how}"))
     return proofs, findings
@@ -133,19 +135,35 @@ def _prove_provider(subject: Subject, library: Library, trial: Trial, runner: Ru
     return Proof(provider, "passed", f"version {runtime.version} gave the right matrix product {runner.how}")
 
 
-def _try_model(library: Library, runner: Runner, model: Path, provider: str, seconds: float) -> Finding:
+def _try_models(
+    library: Library, runner: Runner, models: Sequence[Path], provider: str, seconds: float
+) -> Iterator[Finding]:
+    """One child serves while all goes well. Only a child that has run nothing else can blame a model."""
+    waiting = deque(models)
+    while waiting:
+        with Remote(runner, seconds) as remote:
+            start = cache(partial(Runtime, remote, library.path))
+            yield (finding := _try_model(library, start, waiting.popleft(), provider, runner.how))
+            while waiting and finding.severity == "info":
+                remote.restart_clock()
+                if (finding := _try_model(library, start, waiting[0], provider, runner.how)).severity == "info":
+                    waiting.popleft()
+                    yield finding
+
+
+def _try_model(library: Library, start: Callable[[], Runtime], model: Path, provider: str, how: str) -> Finding:
     """Inputs are zeros, with 1 for each free dimension."""
     loaded = False
     try:
-        with Remote(runner, seconds) as remote:
-            runtime = Runtime(remote, library.path)
-            session = runtime.load(model, runtime.options(provider, strict=False))
-            loaded = True
-            declared = runtime.input_types(session)
-            inputs = [t._replace(shape=tuple(1 if size < 0 else size for size in t.shape)) for t in declared if t]
-            if len(inputs) < len(declared):
-                raise OrtError("one of its inputs is not a tensor")
-            runtime.run(session, inputs)
+        runtime = start()
+        session = runtime.load(model, runtime.options(provider, strict=False))
+        loaded = True
+        declared = runtime.input_types(session)
+        inputs = [t._replace(shape=tuple(1 if size < 0 else size for size in t.shape)) for t in declared if t]
+        if len(inputs) < len(declared):
+            raise OrtError("one of its inputs is not a tensor")
+        runtime.run(session, inputs)
+        runtime.release(session)
     except (OrtError, ChildDiedError) as error:
         if operator := missing_operator(error):
             message = f"{model.name} needs the operator {operator}, which this build lacks. Use a full or newer build."
@@ -155,4 +173,4 @@ def _try_model(library: Library, runner: Runner, model: Path, provider: str, sec
         else:
             message = f"{model.name} does not {'run' if loaded else 'load'} with this build: {error}"
         return Finding("inference", "error", library.name, message)
-    return Finding("inference", "info", library.name, f"{model.name} loads and runs on {provider}, {runner.how}.")
+    return Finding("inference", "info", library.name, f"{model.name} loads and runs on {provider}, {how}.")

@@ -43,7 +43,7 @@ class Remote:
             env={**os.environ, **runner.env, "ORT_DISABLE_TELEMETRY": "1"},
         )
         self._timer = threading.Timer(seconds, self._expire)
-        self._timer.start()
+        self.restart_clock()
 
     def __enter__(self) -> Self:
         return self
@@ -53,6 +53,11 @@ class Remote:
         self._child.kill()
         with suppress(OSError), self._log, self._child:
             pass
+
+    def restart_clock(self) -> None:
+        self._timer.cancel()
+        self._timer = threading.Timer(self._seconds, self._expire)
+        self._timer.start()
 
     def put(self, data: bytes, spare: int = 0) -> int:
         """Copy `data` into the child, followed by `spare` zeros and two more."""
