@@ -74,7 +74,8 @@ def test_defaults_then_overrides_then_a_builds_own_table():
         (f"{HEAD}[[overrides]]\nselect = '*'\napple_min = '1'", "line 5: `overrides.apple_min` .* mean apple-min"),
         (f"{HEAD}[[overrides]]\nselect = 'ios-*'", "line 4: .* no build is named so"),
         (f"{HEAD}glibc = 2.28", "line 3: `glibc` is wrong.* Put it in quotes"),
-        (f"{HEAD}formats = ['tar']", "line 3: `formats` is wrong"),
+        (f"{HEAD}formats = ['tar']", "line 3: `formats` is wrong.* Choose from aar, conan"),
+        (f"{HEAD}layout = 'RELEASE'", "line 3: `layout` is wrong.* Choose from prefix, release"),
         *(
             (HEAD.replace('"1.23.2"', v), "line 1: .*semantic version")
             for v in ('"1.23"', '"v1.23.2"', '"1.023.2"', "1.2")

@@ -33,7 +33,12 @@ from ortsmith.system.text import redact
 @click.option(
     "--export-deps", metavar="DIR", type=options.PATH, help="Fetch the dependencies into a folder for --deps, and stop."
 )
-@click.option("--config", metavar="NAME", help="Release, RelWithDebInfo (the default for GenAI), MinSizeRel or Debug.")
+@click.option(
+    "--config",
+    metavar="NAME",
+    shell_complete=options.completing("request", "CONFIGS"),
+    help="Release, RelWithDebInfo (the default for GenAI), MinSizeRel or Debug.",
+)
 @click.option("--static", is_flag=True, help="One static archive in place of a shared library.")
 @click.option("--pic/--no-pic", default=True, help="Position-independent code. [default: on]")
 @click.option("--msvc-runtime", default="dynamic", metavar="dynamic|static", help="/MD or /MT.")

@@ -74,14 +74,15 @@ def _facts_lines(facts: "Facts") -> list[str]:
 
 def sync_text(result: "SyncResult") -> str:
     """A failure's whole message follows the table."""
-    rows = [("Build", "Result", "")]
+    rows = [("Build", "Result", "Where")]
     for build in result.builds:
         places = [
             os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
             for path in (build.prefix, *build.files)
             if path and path.suffix != ".sha256"
         ]
-        rows.append((build.name, build.status, "" if build.status == "failed" else build.message or " ".join(places)))
+        first, *more = [""] if build.status == "failed" else places or [build.message]
+        rows += [(build.name, build.status, first), *(("", "", place) for place in more)]
     failures = (f"\n{build.name}: {build.message}" for build in result.builds if build.status == "failed")
     return printable("\n".join([table(rows), *failures]))
 

@@ -1,7 +1,7 @@
 """What a user asks for, once it has been checked and before anything is resolved."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from ortsmith.model.products import ORT, Product
 from ortsmith.model.providers import PROVIDERS
@@ -18,7 +18,8 @@ FOR_SYSTEMS = {
 }
 """The options that only some systems have."""
 SDKS = ("python", "java", "csharp")
-FORMATS = ("tgz", "zip", "conan", "xcframework", "aar", "sbom")
+Format = Literal["tgz", "zip", "conan", "xcframework", "aar", "sbom"]
+FORMATS: tuple[str, ...] = get_args(Format)
 
 
 class GetRequest(NamedTuple):

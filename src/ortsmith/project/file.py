@@ -17,7 +17,7 @@ from ortsmith.model.providers import parse_providers, require_possible
 from ortsmith.model.request import FOR_SYSTEMS
 from ortsmith.model.targets import APPLE, TARGETS, Target, parse_target
 from ortsmith.model.versions import parse_floor, parse_wish
-from ortsmith.project.schema import SEMVER, Document, NamedBuild, Options, Override, compiling_keys
+from ortsmith.project.schema import SEMVER, Document, NamedBuild, Options, Override, choices, compiling_keys
 
 NAME = "ortsmith.toml"
 MAX_BYTES, MAX_BUILDS = 1 << 20, 256
@@ -167,6 +167,8 @@ class _Reader:
                 said = 'it takes a whole semantic version in quotes, such as "1.23.2"'
             elif re.match("Expected `str.*got `(int|float)`", said):
                 said += ". Put it in quotes"
+            elif said.startswith("Invalid enum"):
+                said += f". Choose from {', '.join(choices(key))}"
             raise self.error(where, key, f"is wrong: {said}") from None
 
     def error(self, where: str, key: str, problem: str) -> RequestError:

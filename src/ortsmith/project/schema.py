@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ortsmith.model.request import Format
+
 SEMVER = (
     r"^(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$"
 )
 
 Names = tuple[str, ...]
-Format = Literal["tgz", "zip", "conan", "xcframework", "aar", "sbom"]
 
 
 def _about(text: str, *, compiles: bool = False, pattern: str | None = None) -> Meta:
@@ -95,6 +96,12 @@ def compiling_keys() -> list[str]:
 
 def json_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Document)}
+
+
+def choices(key: str) -> list[str]:
+    """Of a key that takes one of some words, or a list of them."""
+    described = json_schema()["$defs"]["Document"]["properties"][key]
+    return list(map(str, described.get("items", described)["enum"]))
 
 
 def reference() -> str:
