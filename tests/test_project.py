@@ -150,7 +150,8 @@ def test_sync_makes_what_it_can_and_says_what_it_cannot(real, mini, cli):
         """,
     )
     table = cli("sync", status=1).stdout
-    assert {line.split()[0]: line[15:33].strip() for line in table.split("\n\n")[0].splitlines()[1:]} == {
+    rows = [line for line in table.split("\n\n")[0].splitlines()[1:] if not line.startswith(" ")]
+    assert {line.split()[0]: line[15:33].strip() for line in rows} == {
         **dict.fromkeys(("linux-x64", "android-arm64", "android-x64", "ours", "aar"), "made"),
         "linux-x64-old": "failed",
         "osx-arm64": "needs another host",
