@@ -86,7 +86,7 @@ def main(original: Path, baseline: str | None, work: Path) -> None:
     show("then with ResNet-18 too", build("cut", *models, **objects), base)
     shutil.copytree(work / "cut-out", work / "both", symlinks=True)
     many(work / "many", 50)
-    show("then for 50 small models instead", build("cut", f"--model={work / 'many'}", **objects), base)
+    show("then for 50 small models instead", build("cut", f"--model={work / 'many'}", "--dim=rows=4", **objects), base)
     print("\nIdentical:", (work / "first-out" / library).read_bytes() == (work / "third-out" / library).read_bytes())
     inference.compare(
         work / "first-out/include", work / "base/Release/libonnxruntime.so", work / "first-out" / library, work / "both"

@@ -1,4 +1,4 @@
-"""Compares two libraries' inference time. Usage: inference.py INCLUDE_DIR BASELINE_LIBRARY OUR_LIBRARY"""
+"""Compares two libraries' inference time. Usage: inference.py INCLUDE_DIR BASELINE OURS [CUT_PREFIX]"""
 
 import statistics
 import subprocess

@@ -49,6 +49,8 @@ def test_each_kind_of_model_alone_and_all_together(cut, names):
     prefix = cut(*names).prefix
     assert passed(prefix) == sorted(names)
     assert prefix.manifest.sizes["library"] < prefix.manifest.sizes["official"] / 4
+    if names != ["control flow"]:  # the others multiply matrices, and the link keeps only what is chosen
+        assert "MlasGemmFloatKernelAvx512F" in sh("nm", *prefix.path.glob("symbols/*.debug"))
     report = ortsmith.check(prefix, glibc="2.28")
     assert [finding.severity for finding in report.findings] == ["info"] * len(names)
     assert ortsmith.check(ortsmith.pack(prefix, output="dist")[0]).ok

@@ -74,7 +74,27 @@ function(ortsmith_adjust folder)
   endforeach()
 endfunction()
 
+# A minimal build compiles the AVX-512 kernels and never chooses them, so a transformer takes half as long again.
+function(ortsmith_keep_avx512)
+  get_target_property(sources onnxruntime_mlas SOURCES)
+  if(NOT sources MATCHES "SgemmKernelAvx512F")
+    return()
+  endif()
+  set(mlas "${ONNXRUNTIME_ROOT}/core/mlas/lib")
+  set_property(SOURCE "${mlas}/platform.cpp" "${mlas}/convsym.cpp" APPEND PROPERTY COMPILE_OPTIONS -UORT_MINIMAL_BUILD)
+  if(EXISTS "${mlas}/q4gemm_avx512.cpp")  # which the chooser then names
+    target_sources(onnxruntime_mlas PRIVATE "${mlas}/q4gemm_avx512.cpp")
+    if(NOT MSVC)
+      set_property(SOURCE "${mlas}/q4gemm_avx512.cpp"
+                   PROPERTY COMPILE_OPTIONS -mfma -mavx512f -mavx512vnni -mavx512bw -mavx512dq -mavx512vl)
+    endif()
+  endif()
+endfunction()
+
 function(ortsmith_finish)
+  if(onnxruntime_MINIMAL_BUILD AND TARGET onnxruntime_mlas)
+    ortsmith_keep_avx512()
+  endif()
   ortsmith_adjust("${CMAKE_SOURCE_DIR}")
   include("${ORTSMITH_DIR}/speedups.cmake")
 endfunction()
