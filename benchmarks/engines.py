@@ -32,7 +32,7 @@ def listing(compiler: Path) -> Path:
 
 
 def icecream(stack: ExitStack, compiler: Path):
-    sh("icecc-create-env", compiler, "--addfile", "/usr/bin/as", cwd=WORK)  # its daemon insists on an assembler
+    sh("icecc-create-env", compiler, cwd=WORK)
     stack.enter_context(serving(8765, "icecc-scheduler"))
     stack.enter_context(serving(10245, "iceccd", "-s", LOCAL, "-b", WORK / "icecc", "-m2"))
     variables = {"ICECC_VERSION": next(WORK.glob("*.tar.gz")), "ICECC_TEST_REMOTEBUILD": "1"}
