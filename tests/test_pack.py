@@ -161,7 +161,9 @@ def test_only_our_own_files_are_replaced(real, native, notes):
     assert contents("dist") == kept
 
 
-def test_a_rust_program_runs_a_model_after_env(real, cli, shared_cache):
+def test_a_rust_program_runs_a_model_after_env(real, cli, shared_cache, conda_tool, monkeypatch):
+    if not shutil.which("cargo"):  # Debian's is too old for the crate
+        monkeypatch.setenv("PATH", str(conda_tool("rust>=1.92") / "bin"), prepend=":")
     shutil.copytree(FIXTURES / "rust", "crate")
     write("crate/model.onnx", MODEL)
     prefix = real("1.23.2")
