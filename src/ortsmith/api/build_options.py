@@ -86,7 +86,7 @@ def with_sdk(request: BuildRequest, core: StrPath | None, python: str | None) ->
         )
     if (folder / manifests.NAME).exists():
         manifest = require_whole(folder)
-        if manifest.target != request.target.name or manifest.library.endswith((".a", ".lib")):
+        if manifest.target != request.target.name or manifest.static:
             raise RequestError(f"--core {folder} is not a shared library for {request.target}. Name one that is.")
         providers = (name for name in manifest.providers[1:] if request.product == ORT or name in GENAI_SWITCHES)
         request = request._replace(providers=request.providers or tuple(providers))

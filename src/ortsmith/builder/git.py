@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ortsmith.errors import BuildError, RequestError, UnavailableError
+from ortsmith.model.request import REMOTE
 from ortsmith.prefix.context import Context
 from ortsmith.system.files import remove
 from ortsmith.system.process import run
 from ortsmith.system.snapshot import verified
 from ortsmith.system.text import redact
 
-REMOTE = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
 _UNNEEDED_SUBMODULES = ("emsdk", "libprotobuf-mutator")
 _SAME_EVERY_TIME = {
     f"GIT_{who}_{field}": value

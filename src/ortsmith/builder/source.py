@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ortsmith.builder.git import REMOTE, Remote
+from ortsmith.builder.git import Remote
 from ortsmith.builder.workspace import MARKER
 from ortsmith.errors import RequestError, UnavailableError
 from ortsmith.model import manifest as manifests
 from ortsmith.model.manifest import Input
 from ortsmith.model.products import GENAI
-from ortsmith.model.request import SourceRequest
+from ortsmith.model.request import REMOTE, SourceRequest
 from ortsmith.model.versions import Version, Wish, read_version
 from ortsmith.prefix.context import Context
 from ortsmith.system.files import file_hash, key_of, recall, remember

@@ -53,7 +53,7 @@ class Source(NamedTuple):
 
     @property
     def static(self) -> bool:
-        return self.manifest.library.endswith((".a", ".lib"))
+        return self.manifest.static
 
     @property
     def binary(self) -> Binary:

@@ -68,6 +68,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Each file's SHA-256."""
     links: dict[str, str] = {}
 
+    @property
+    def static(self) -> bool:
+        return self.library.endswith((".a", ".lib"))
+
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self, order="deterministic")) + b"\n"
 

@@ -1,5 +1,6 @@
 """What a user asks for, once it has been checked and before anything is resolved."""
 
+import re
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -17,6 +18,8 @@ FOR_SYSTEMS = {
     "msvc_runtime": ("windows",),
 }
 """The options that only some systems have."""
+REMOTE = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
+"""What starts a source's address, and no path."""
 SDKS = ("python", "java", "csharp")
 Format = Literal["tgz", "zip", "conan", "xcframework", "aar", "sbom"]
 FORMATS: tuple[str, ...] = get_args(Format)

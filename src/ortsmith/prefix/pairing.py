@@ -16,7 +16,7 @@ from ortsmith.model.versions import Version, read_version
 def require_fit(genai: Version, runtime: Manifest, cuda: int | None = None) -> None:
     if reason := misfit(genai, read_version(runtime.version) or ORT.oldest):
         raise RequestError(reason)
-    if runtime.library.endswith((".a", ".lib")) and not runtime.target.startswith("ios"):
+    if runtime.static and not runtime.target.startswith("ios"):
         raise RequestError("GenAI loads ONNX Runtime at run time, so it cannot take a static one. Name a shared one.")
     if runtime.build.get("cut") == "ort":
         raise RequestError("That ONNX Runtime reads only .ort models. Cut it to the folder of a GenAI model.")

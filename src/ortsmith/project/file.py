@@ -14,7 +14,7 @@ from ortsmith.errors import RequestError
 from ortsmith.model.names import lookup, near_matches
 from ortsmith.model.products import PRODUCTS
 from ortsmith.model.providers import parse_providers, require_possible
-from ortsmith.model.request import FOR_SYSTEMS
+from ortsmith.model.request import FOR_SYSTEMS, REMOTE
 from ortsmith.model.targets import APPLE, TARGETS, Target, parse_target
 from ortsmith.model.versions import parse_floor, parse_wish
 from ortsmith.project.schema import SEMVER, Document, NamedBuild, Options, Override, choices, compiling_keys
@@ -45,7 +45,7 @@ class Project(NamedTuple):
 
     def location(self, source: str | None) -> str | None:
         """A source's address as it is, and its path from the project's folder."""
-        return source if source is None or re.match(r"\w+://|[\w.-]+@[\w.-]+:", source) else str(self.path(source))
+        return source if source is None or REMOTE.match(source) else str(self.path(source))
 
     def select(self, names: Sequence[str], targets: Sequence[Target] = ()) -> list[Build]:
         """Names may hold `*` and `?`. With none, all."""
