@@ -117,6 +117,27 @@ class TestBuilds:
         assert (reported(build()), "FAILED" in log()) == (CLEAN, False)
         assert sorted(re.findall(r"/f_(\w+)\.cc\.o", "".join(compiled()))) == ["defined", "passed_on"]
 
+    def test_files_with_the_same_flags_of_their_own_share_a_batch_and_no_precompiled_header(self):
+        write("source/src/core/framework/op_kernel.h", "#pragma once\n#define PRECOMPILED\n")
+        for name in ("one", "two"):
+            text = f"#ifdef PRECOMPILED\n#error\n#endif\nint {name}() {{ return OWN; }}\n"
+            write(file := f"source/src/kernels/f_{name}.cc", text)
+            append(LISTS, f"set_source_files_properties(${{root}}/../{file} PROPERTIES COMPILE_FLAGS -DOWN=1)")
+        assert reported(build()) == CLEAN
+        assert re.findall(r"\b(f_\w+)[\w-]*(\.batch)?\.cc\.o", "".join(compiled())) == [("f_one", ".batch")]
+
+    def test_a_file_that_is_seldom_linked_comes_back_alone_and_unannounced(self, notes):
+        files = {"prefilter": "int Filter() { return 0; }", "set": "int SEEN(Se, t)() { return 0; }", "re2": ""}
+        for name, text in files.items():
+            write(f"source/src/re2/{name}.cc", f"#define SEEN(a, b) a##b\n{text}\n")
+        append(LISTS, "file(GLOB files ${root}/src/re2/*)\nadd_library(re2 ${files})")
+        append(LISTS, "target_link_libraries(onnxruntime_providers PRIVATE re2)")
+        for function, added in (("Number", ["re2"]), ("Filter", ["prefilter"]), ("Set", ["set"])):
+            append("source/src/kernels/a_overload.cc", f"int {function}(); int uses_{function} = {function}();")
+            assert reported(build(reporter=notes)) == CLEAN
+            assert re.findall(r"src/re2/(\w+)\.cc\.o", "".join(compiled())) == added
+        assert not re.search("withdrawn from (?![cd]_)", notes.text)
+
     def test_a_hook_that_stops_configuring_is_withdrawn_alone(self, notes):
         append(LISTS, "get_directory_property(options LINK_OPTIONS)\nif(options)\n  message(FATAL_ERROR no)\nendif()")
         edit("source/src/kernels/e_rest.cc", "int an_error_by_default{static_cast<long>(Number())};", "")
@@ -254,6 +275,23 @@ def test_stocking_serves_an_offline_build_and_bears_a_dead_address(fresh_cache, 
 def test_a_file_that_leaves_a_pair_of_includes_open_shares_no_batch():
     opened = "#include <google/protobuf/port_def.inc>\nint f() { return 0; }\n"
     assert (scan(opened).loner, scan(opened + '#include "google/protobuf/port_undef.inc"\n').loner) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("macro", "header", "first_hand"),
+    [
+        ("FORCE_INLINE", "<stdlib.h>", False),
+        ("HAS_PMR", "<type_traits>  // and more", False),
+        ("NDEBUG", "<cassert>", True),
+        ("_USE_MATH_DEFINES", "<cmath>", True),
+        ("private", "<sstream>", True),
+        ("NOMINMAX", "<windows.h>", True),
+        ("EIGEN_USE_THREADS", "<Eigen/Core>", True),
+        ("HAS_PMR", '"vector"', True),
+    ],
+)
+def test_a_macro_keeps_a_file_from_the_precompiled_header_only_if_a_header_may_heed_it(macro, header, first_hand):
+    assert scan(f"#define {macro} 1\n#include {header}\n#include <vector>\n").configures_headers == first_hand
 
 
 def test_a_specialisation_shares_no_batch_with_a_use_of_its_template():

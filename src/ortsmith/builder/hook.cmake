@@ -70,7 +70,7 @@ function(ortsmith_batch target batch)
 endfunction()
 
 function(ortsmith_flags_of target source batch)
-  foreach(property COMPILE_FLAGS COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES)
+  foreach(property COMPILE_FLAGS COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES SKIP_PRECOMPILE_HEADERS)
     get_property(value SOURCE "${source}" TARGET_DIRECTORY ${target} PROPERTY ${property})
     set_property(SOURCE "${batch}" TARGET_DIRECTORY ${target} PROPERTY ${property} "${value}")
   endforeach()

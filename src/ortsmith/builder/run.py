@@ -207,7 +207,7 @@ class Builder:
             cut.save()
         if gpu:
             gpu.save()
-        if parts := sorted(compilation.misfitting):
+        if parts := sorted(filter(None, compilation.misfitting)):
             named = ", ".join(parts[:3]) + (f" and {len(parts) - 3} more" if parts[3:] else "")
             reporter.note(f"Some speed-ups do not fit this source, and were withdrawn from {named}.")
         return None

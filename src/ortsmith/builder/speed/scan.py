@@ -35,6 +35,9 @@ _BRACKETING = re.compile(
 _OPENING = ("def", "push", "begin")
 _SPECIALISED = re.compile(r"\btemplate\s*<\s*>[^;{}()]*?(?<![\w:])(\w+)\s*(?:<[^;{}()]*>)?\s*\(")
 """A function template's specialisation, which may not follow a neighbour's use of it."""
+_STANDARD_HEADER = re.compile(r"\s*<(?:[a-z_]+|std[a-z]+\.h)>\s*")
+_OWN_MACRO = re.compile(r"(?!NDEBUG$)[A-Z][A-Z\d_]+")
+"""No standard header heeds it."""
 _USES_STD = re.compile(r"\busing\s+namespace\s+(?:::)?std\s*;")
 
 
@@ -81,7 +84,7 @@ def scan(text: str) -> Scan:
         if directive in ("define", "undef"):
             macros.update(_WORD.findall(rest)[:1])
         elif directive == "include" and macros:
-            configures = True
+            configures |= not (_STANDARD_HEADER.fullmatch(rest) and all(map(_OWN_MACRO.fullmatch, macros)))
     private, balanced = _private_names(_DIRECTIVE.sub("", code))
     return Scan(
         words=frozenset(_WORD.findall(code)),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ortsmith.builder.codemodel import CMakeTarget
 from ortsmith.builder.failures import Failure, object_of, qualified_name, undefined_symbols
-from ortsmith.builder.speed import macros
+from ortsmith.builder.speed import macros, seldom
 from ortsmith.builder.speed.scan import Scan, Scanner, clash
 from ortsmith.system.files import file_hash, key_of
 from ortsmith.system.text import cmake_call
@@ -72,14 +72,14 @@ RECIPES = {
     "onnxruntime_session": Recipe((*_ORT, _SESSION), cold_if_small=True),
     "onnxruntime_graph": Recipe(_ORT, cold="s", apart=("model.cc", "op.cc")),
     "onnxruntime_common": Recipe(),
-    "onnxruntime_mlas": Recipe(apart=("q4gemm_avx512.cpp",)),
+    "onnxruntime_mlas": Recipe(("core/mlas/lib/mlasi.h",), apart=("q4gemm_avx512.cpp",)),
     "onnxruntime_util": Recipe(batch=False),
     **dict.fromkeys(
         ("onnx", "onnx_object", "onnx_core"),
         Recipe((*_STD, "cmath", "onnx/defs/schema.h", "onnx/defs/function.h"), cold="z", scale=2),
     ),
     "onnx_proto*": Recipe(batch=False, cold="s"),
-    "libprotobuf-lite": Recipe(scale=2),
+    "libprotobuf-lite": Recipe((*_STD, "mutex"), scale=2),
     "re2": Recipe(cold="s", scale=2),
     "flatbuffers": Recipe(batch=False, cold="s"),
     **dict.fromkeys(
@@ -89,9 +89,6 @@ RECIPES = {
 }
 
 
-_SELDOM_LINKED = re.compile(r"flatbuffers|absl_(cord|crc|flags)\w*")
-"""On the link line, and so far never used by it. They are left empty until a link lacks a symbol."""
-_ALL_NEEDED = "all libraries"
 _SLOW, _SPARED = "no speed-ups for ", "nothing of ours for "
 # These files list every kernel or schema, before the files that define them.
 _REGISTRIES = frozenset(("BuildKernelCreateInfoFn", "RegisterOnnxOperatorSetSchema"))
@@ -113,6 +110,8 @@ class TargetPlan:
     plain: list[Path] = field(default_factory=list)
     """Sources that are compiled without the precompiled header."""
     left_out: Sequence[Path] = ()
+    awaited: dict[Path, str] = field(default_factory=dict)
+    """Those of `left_out` that come back once a link lacks them, with their keys."""
     keys: dict[Path, str] = field(default_factory=dict)
     """Of the sources that are compiled with it."""
 
@@ -125,7 +124,7 @@ class Blame(NamedTuple):
     misfits: Misfits
     """What to withdraw next. Nothing means that the fault is not a speed-up's."""
     part: str = ""
-    """What failed, for people."""
+    """What failed, for people. It is empty where a link only asked for more files."""
     trial: str = ""
     """For Ninja: the file that tells whether the error is the source's own, once its target is spared."""
 
@@ -151,21 +150,20 @@ def plan(
     for target in targets:
         if _SLOW + target.name in misfits:
             continue
-        if prune and _ALL_NEEDED not in misfits and _SELDOM_LINKED.fullmatch(target.name):
-            left_out = [path for path in target.sources if path not in shared]
-            plans.append(TargetPlan(target.name, (), cold="", left_out=left_out))
-            continue
         recipe = next((r for pattern, r in RECIPES.items() if fnmatchcase(target.name, pattern)), None)
         if recipe is None:
             continue
         worth_it = precompile and target.name not in misfits and len(target.sources) > 2
         cold = "s" if small and recipe.cold_if_small else recipe.cold
         planned = TargetPlan(target.name, recipe.headers if worth_it else (), cold)
-        kept = chosen.get(target.name, target.sources)
-        if target.name in chosen:
-            planned.left_out = [p for p in (*target.sources, *target.special) if p not in kept and p not in shared]
+        rare = seldom.linked(target, cut=bool(chosen)) if prune else []
+        needs = {path: f"{target.name} needs {path.name}" for path in rare if path not in shared}
+        planned.awaited = {path: key for path, key in needs.items() if key not in misfits}
+        kept = [path for path in chosen.get(target.name, target.sources) if path not in planned.awaited]
+        optional = (*target.sources, *target.special) if target.name in chosen else planned.awaited
+        planned.left_out = [path for path in optional if path not in kept and path not in shared]
         planned.plain += target.special
-        alike = () if recipe.headers or target.name in chosen else target.alike
+        alike = () if target.name in chosen else target.alike
         sources = [path for path in sorted({*kept}.union(*alike)) if path.is_file()]
         hashes = {path: file_hash(path) for path in sources}
         keys = {path: key_of(target.name, value) for path, value in hashes.items()}
@@ -176,7 +174,7 @@ def plan(
             path: found
             for path, found in scans.items()
             if recipe.batch and not found.loner and _REGISTRIES.isdisjoint(found.words)
-            if keys[path] not in misfits and path not in shared and path.name not in recipe.apart
+            if keys[path] not in misfits and path not in shared and path not in needs and path.name not in recipe.apart
         }
         waiting = [
             files
@@ -250,10 +248,11 @@ def _erring_member(batch: Batch, errors: str) -> int:
 
 
 def _blame_link(plans: Sequence[TargetPlan], errors: str) -> Blame:
-    """The empty libraries; then the batches that the errors name, and those that may have lost a missing symbol."""
-    missing = [set(re.findall(r"\w+", " ".join(qualified_name(name)[-2:]))) for name in undefined_symbols(errors)]
-    if missing and any(_SELDOM_LINKED.fullmatch(target.name) and target.left_out for target in plans):
-        return Blame({_ALL_NEEDED: 1}, "the libraries that are seldom linked")
+    """The files left out; then the batches that the errors name, and those that may have lost a missing symbol."""
+    symbols = undefined_symbols(errors)
+    if symbols and (awaited := {path: key for target in plans for path, key in target.awaited.items()}):
+        return Blame({awaited[path]: 1 for path in seldom.may_define(symbols, awaited)})
+    missing = [set(re.findall(r"\w+", " ".join(qualified_name(name)[-2:]))) for name in symbols]
     suspects = {
         batch.key: 0
         for target in plans
