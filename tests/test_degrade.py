@@ -126,6 +126,37 @@ class TestBuilds:
         assert reported(build()) == CLEAN
         assert re.findall(r"\b(f_\w+)[\w-]*(\.batch)?\.cc\.o", "".join(compiled())) == [("f_one", ".batch")]
 
+    @pytest.mark.parametrize(("own", "headers"), [("-Wextra", 1), ("-pthread", 1), ("-DOWN", 2), ("-fno-rtti", 2)])
+    def test_libraries_share_a_precompiled_header_only_where_it_means_the_same(self, own, headers):
+        text = "#pragma once\n#ifdef OWN\n#define SEEN 1\n#else\n#define SEEN 0\n#endif\n"
+        write("source/src/core/framework/op_kernel.h", text)
+        for number in range(3):
+            write(f"source/src/util/u{number}.cc", f"static_assert(SEEN == {int(own == '-DOWN')});\n")
+        append(LISTS, "file(GLOB files ${root}/src/util/*)\nadd_library(onnxruntime_util ${files})")
+        append(LISTS, "find_package(Threads)\ntarget_include_directories(onnxruntime_util PRIVATE ${root}/src)")
+        append(LISTS, f"target_compile_options(onnxruntime_util PRIVATE {own})")
+        append(LISTS, "target_link_libraries(onnxruntime_providers PRIVATE onnxruntime_util)")
+        assert reported(build()) == CLEAN
+        assert not re.search(r"FAILED.*(u\d\.cc|cmake_pch)", log())
+        assert len(set(re.findall(r"onnxruntime_\w+\.dir/cmake_pch\.hxx\.pch$", log(), re.MULTILINE))) == headers
+
+    def test_a_using_directive_reaches_no_other_file_of_its_batch(self):
+        opens = "#include <cstdlib>\n#include <algorithm>\nusing namespace std;\nint {}() {{ return min(1, 2); }}\n"
+        for name in ("first", "second"):
+            write(f"source/src/kernels/0_{name}.cc", opens.format(name))
+        write("source/src/kernels/0_third.cc", "int third() { return 3; }\n")
+        assert reported(build()) == CLEAN
+        batches = [re.findall(r"(\w+)\.cc", path.read_text()) for path in Path("tree/ortsmith").glob("*.batch.cc")]
+        assert [files[-1] for files in batches if "0_third" in files] == ["0_first"]
+        assert not any({"0_first", "0_second"}.intersection(files[:-1]) for files in batches)
+
+    @pytest.mark.parametrize("plain", [False, True])
+    def test_the_compiler_is_not_asked_about_warnings_that_are_off(self, plain):
+        asked = "check_cxx_compiler_flag(-Wparentheses HAS_WARNING)\ncheck_cxx_compiler_flag(-Wl,-zdefs HAS_LINKING)"
+        append(LISTS, f"include(CheckCXXCompilerFlag)\n{asked}")
+        build(update=True, plain=plain)
+        assert re.findall(r"Performing Test (HAS_\w+) - ", log()) == ["HAS_WARNING"] * plain + ["HAS_LINKING"]
+
     def test_a_file_that_is_seldom_linked_comes_back_alone_and_unannounced(self, notes):
         files = {"prefilter": "int Filter() { return 0; }", "set": "int SEEN(Se, t)() { return 0; }", "re2": ""}
         for name, text in files.items():
@@ -272,9 +303,9 @@ def test_stocking_serves_an_offline_build_and_bears_a_dead_address(fresh_cache, 
     assert [d.name for d in deps.stock(context, listed, [request])] == ["protobuf", "new", "protoc_win64"]
 
 
-def test_a_file_that_leaves_a_pair_of_includes_open_shares_no_batch():
+def test_a_file_that_leaves_a_pair_of_includes_open_can_only_end_a_batch():
     opened = "#include <google/protobuf/port_def.inc>\nint f() { return 0; }\n"
-    assert (scan(opened).loner, scan(opened + '#include "google/protobuf/port_undef.inc"\n').loner) == (True, False)
+    assert (scan(opened).last, scan(opened + '#include "google/protobuf/port_undef.inc"\n').last) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from ortsmith.errors import BuildError
-from ortsmith.system.files import write_whole
+from ortsmith.system.files import key_of, write_whole
 
 API = Path(".cmake/api/v1")
 _RUNTIME = {"SHARED_LIBRARY": r"(lib)?onnxruntime(\..*)?", "EXECUTABLE": r"ort-wasm.*\.mjs"}
@@ -39,6 +39,8 @@ class CMakeTarget:
     """CUDA sources."""
     alike: tuple[tuple[Path, ...], ...] = ()
     """The special sources, by their flags."""
+    flags: str = ""
+    """Of `sources`. It is the same for targets whose compiler makes the same of a header."""
 
 
 def ask(tree: Path) -> None:
@@ -99,22 +101,25 @@ def shared_sources(targets: Iterable[CMakeTarget]) -> set[Path]:
     return {path for path, count in counts.items() if count > 1}
 
 
-def _by_flags(data: dict[str, Any], root: Path) -> list[list[Path]]:
-    """A target's C++ sources, the largest group first. Turning a warning off sets no file apart."""
-    groups: dict[str, list[Path]] = {}
+def _by_flags(data: dict[str, Any], root: Path) -> tuple[list[list[Path]], str]:
+    """A target's C++ sources, the largest group first, and its flags. Turning a warning off sets no file apart."""
+    groups: dict[tuple[str, str], list[Path]] = {}
     for group in data.get("compileGroups", []):
         if group["language"] == "CXX":
             flags = [word for each in group.get("compileCommandFragments", []) for word in each["fragment"].split()]
+            flags = [flag for flag in flags if not flag.startswith("-Wno-")]
             rest = {
                 key: value for key, value in group.items() if key not in ("compileCommandFragments", "sourceIndexes")
             }
-            key = json.dumps([[flag for flag in flags if not flag.startswith("-Wno-")], rest])
+            meant = [flag for flag in flags if not re.fullmatch(r"-W[a-z][^,]*|-pthread", flag)]
+            key = key_of(meant, [each["define"] for each in group.get("defines", [])]), json.dumps([flags, rest])
             groups.setdefault(key, []).extend(root / data["sources"][i]["path"] for i in group["sourceIndexes"])
-    return sorted(groups.values(), key=lambda paths: -len(paths))
+    keys = sorted(groups, key=lambda key: -len(groups[key]))
+    return [groups[key] for key in keys], keys[0][0] if keys else ""
 
 
 def _target(data: dict[str, Any], names: dict[str, str], root: Path, tree: Path) -> CMakeTarget:
-    paths = _by_flags(data, root)
+    paths, flags = _by_flags(data, root)
     fragments = data.get("link", {}).get("commandFragments", [])
     return CMakeTarget(
         name=data["name"],
@@ -124,6 +129,7 @@ def _target(data: dict[str, Any], names: dict[str, str], root: Path, tree: Path)
         sources=tuple(paths[0]) if paths else (),
         special=tuple(path for group in paths[1:] for path in group),
         alike=tuple(map(tuple, paths[1:])),
+        flags=flags,
         libraries=tuple(
             word
             for fragment in fragments

@@ -40,9 +40,10 @@ class Compilation:
         shared: set[Path],
         prune: bool,
         precompile: bool,
+        lend: bool,
     ) -> None:
         own, chosen = self._workspace.own, cut.chosen if cut else {}
-        how = {"prune": prune, "precompile": precompile, "small": bool(cut and cut.downloaded)}
+        how = {"prune": prune, "precompile": precompile, "lend": lend, "small": bool(cut and cut.downloaded)}
         self._plans = speedups.plan(built, self._misfits, self._scanner, chosen=chosen, shared=shared, **how)
         files = speedups.render(self._plans, own, self._workspace.source)
         if cut:

@@ -184,12 +184,12 @@ class Builder:
             request.target.os.format in ("macho", "wasm") or bool(_NO_UNDEFINED.search(targets[wanted[0]].link_line))
         )
         cut = Cut(self._reduction, built, request, self.context.store, strict=strict) if self._reduction else None
+        # MSVC ties a precompiled header to its own target's object and debug database.
+        how = {"prune": strict and not request.static, "precompile": precompile, "lend": self.tools.chain.gnu_flags}
         with reporter.progress(f"Compiling for {request.target}") as progress:
             compilation = Compilation(self.workspace, self._memory(), self._make, progress)
             while True:
-                compilation.prepare(
-                    built, cut, gpu, shared=shared, prune=strict and not request.static, precompile=precompile
-                )
+                compilation.prepare(built, cut, gpu, shared=shared, **how)
                 status, output = compilation.run([] if request.unit_tests else wanted)
                 if not status:
                     break

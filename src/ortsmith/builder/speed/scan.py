@@ -52,7 +52,9 @@ class Scan:
     configures_headers: bool
     """It sets a macro before an include, so it has to see its headers first-hand."""
     loner: bool
-    """It changes the rules for whatever follows it."""
+    """It does that, or its braces made no sense."""
+    last: bool
+    """It changes the rules for whatever follows it, so it can only end a batch."""
 
 
 class Scanner:
@@ -91,12 +93,14 @@ def scan(text: str) -> Scan:
         private=frozenset(private).union(_SPECIALISED.findall(code)),
         macros=tuple(sorted(macros)),
         configures_headers=configures,
-        loner=configures or not balanced or bool(_USES_STD.search(code)) or _leaves_open(text),
+        loner=configures or not balanced,
+        last=bool(_USES_STD.search(code)) or _leaves_open(text),
     )
 
 
 def clash(one: Scan, other: Scan) -> bool:
-    return not (one.private.isdisjoint(other.words) and other.private.isdisjoint(one.words))
+    apart = one.private.isdisjoint(other.words) and other.private.isdisjoint(one.words)
+    return not apart or (one.last and other.last)
 
 
 def _leaves_open(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""The sources of dependencies that a link of ONNX Runtime hardly ever takes. They are compiled once a link lacks them."""
+"""The sources of dependencies that a link hardly ever takes. They are compiled once a link lacks them."""
 
 import re
 from collections.abc import Collection, Iterable

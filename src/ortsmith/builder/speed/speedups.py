@@ -6,15 +6,15 @@ the contents of their files: remembering them saves time and never changes the r
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from ortsmith.builder.codemodel import CMakeTarget
+from ortsmith.builder.codemodel import CMakeTarget, closure
 from ortsmith.builder.failures import Failure, object_of, qualified_name, undefined_symbols
 from ortsmith.builder.speed import macros, seldom
+from ortsmith.builder.speed.recipes import WITH_WINDOWS_H, recipe_for
 from ortsmith.builder.speed.scan import Scan, Scanner, clash
 from ortsmith.system.files import file_hash, key_of
 from ortsmith.system.text import cmake_call
@@ -22,72 +22,6 @@ from ortsmith.system.text import cmake_call
 BATCH_FILES = 12
 BATCH_BYTES = 210_000
 """With BATCH_FILES, bounds the time to rebuild one edited file and a compiler's memory."""
-
-_STD = ("algorithm", "functional", "map", "memory", "sstream", "string", "unordered_map", "vector")
-_ORT = (
-    "ortsmith/messages.h",
-    *_STD,
-    "core/framework/op_kernel.h",
-    "core/graph/graph_viewer.h",
-    "core/framework/tensorprotoutils.h",
-)
-_KERNELS = (
-    *_ORT,
-    "ortsmith/registration.h",
-    "core/providers/common.h",
-    "core/platform/threadpool.h",
-    "core/util/math_cpuonly.h",
-    "core/common/safeint.h",
-    "core/mlas/inc/mlas.h",
-    "core/util/qmath.h",
-)
-_STATE, _FRAME = "core/framework/session_state.h", "core/framework/execution_frame.h"
-_SESSION = "core/session/inference_session.h"
-_ACTIONS = "core/optimizer/selectors_actions/selector_action_transformer.h"
-_WITH_WINDOWS_H = (_STATE, _FRAME, _SESSION, _ACTIONS)
-"""Not precompiled for Windows, where they would hand the system's macros to every file."""
-_INTEGER_PRODUCTS = ("matmul_integer.cc", "quant_gemm.cc", "quantize_linear_matmul.cc")
-_OPTIMISERS = (*_ORT, "core/graph/graph_utils.h", "core/optimizer/initializer.h", _ACTIONS, _FRAME)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    headers: tuple[str, ...] = ()
-    """To precompile. One that this version lacks is passed over."""
-    batch: bool = True
-    cold: str = ""
-    """The code runs while a model loads, never while it infers: Clang's letter for optimising it for size."""
-    cold_if_small: bool = False
-    """It runs only between kernels. Optimised for size, it adds a tenth of a microsecond to each."""
-    scale: int = 1
-    """Of its batches' bounds. A dependency is not edited from day to day."""
-    apart: tuple[str, ...] = ()
-    """Files that are known to clash through their headers, which the scan does not read. This saves a failed step."""
-
-
-RECIPES = {
-    "onnxruntime_providers": Recipe((*_KERNELS, _STATE), apart=(*_INTEGER_PRODUCTS, "dynamic_quantize_lstm.cc")),
-    "onnxruntime_optimizer": Recipe(_OPTIMISERS, cold="z"),
-    "onnxruntime_framework": Recipe((*_ORT, _STATE), cold_if_small=True),
-    "onnxruntime_session": Recipe((*_ORT, _SESSION), cold_if_small=True),
-    "onnxruntime_graph": Recipe(_ORT, cold="s", apart=("model.cc", "op.cc")),
-    "onnxruntime_common": Recipe(),
-    "onnxruntime_mlas": Recipe(("core/mlas/lib/mlasi.h",), apart=("q4gemm_avx512.cpp",)),
-    "onnxruntime_util": Recipe(batch=False),
-    **dict.fromkeys(
-        ("onnx", "onnx_object", "onnx_core"),
-        Recipe((*_STD, "cmath", "onnx/defs/schema.h", "onnx/defs/function.h"), cold="z", scale=2),
-    ),
-    "onnx_proto*": Recipe(batch=False, cold="s"),
-    "libprotobuf-lite": Recipe((*_STD, "mutex"), scale=2),
-    "re2": Recipe(cold="s", scale=2),
-    "flatbuffers": Recipe(batch=False, cold="s"),
-    **dict.fromkeys(
-        ("absl_*log*", "absl_*time*", "absl_str_format*", "absl_de[bcm]*", "absl_symbolize"), Recipe(cold="z", scale=2)
-    ),
-    "absl_*": Recipe(scale=2),
-}
-
 
 _SLOW, _SPARED = "no speed-ups for ", "nothing of ours for "
 # These files list every kernel or schema, before the files that define them.
@@ -106,6 +40,8 @@ class TargetPlan:
     name: str
     headers: tuple[str, ...]
     cold: str
+    lender: str = ""
+    """The target whose precompiled header it uses, if that is another."""
     batches: list[Batch] = field(default_factory=list)
     plain: list[Path] = field(default_factory=list)
     """Sources that are compiled without the precompiled header."""
@@ -130,12 +66,13 @@ class Blame(NamedTuple):
 
 
 def plan(
-    targets: Iterable[CMakeTarget],
+    targets: Sequence[CMakeTarget],
     misfits: Misfits,
     scanner: Scanner,
     *,
     prune: bool,
     precompile: bool = True,
+    lend: bool = True,
     small: bool = False,
     chosen: Mapping[str, Collection[Path]] = {},
     shared: Collection[Path] = (),
@@ -146,16 +83,12 @@ def plan(
 
     Of a target in `chosen` only those sources are compiled, each alone, so that another choice reuses their objects.
     """
-    plans = []
+    plans, by_name = [], {target.name: target for target in targets}
+    peers: dict[object, list[TargetPlan]] = {}
     for target in targets:
-        if _SLOW + target.name in misfits:
+        if _SLOW + target.name in misfits or not (recipe := recipe_for(target.name)):
             continue
-        recipe = next((r for pattern, r in RECIPES.items() if fnmatchcase(target.name, pattern)), None)
-        if recipe is None:
-            continue
-        worth_it = precompile and target.name not in misfits and len(target.sources) > 2
-        cold = "s" if small and recipe.cold_if_small else recipe.cold
-        planned = TargetPlan(target.name, recipe.headers if worth_it else (), cold)
+        planned = TargetPlan(target.name, (), "s" if small and recipe.cold_if_small else recipe.cold)
         rare = seldom.linked(target, cut=bool(chosen)) if prune else []
         needs = {path: f"{target.name} needs {path.name}" for path in rare if path not in shared}
         planned.awaited = {path: key for path, key in needs.items() if key not in misfits}
@@ -169,16 +102,20 @@ def plan(
         keys = {path: key_of(target.name, value) for path, value in hashes.items()}
         scans = {path: scanner.scan(path, value) for path, value in hashes.items()}
         planned.plain += [path for path, found in scans.items() if found.configures_headers or keys[path] in misfits]
-        planned.keys = {path: key for path, key in keys.items() if planned.headers and path not in planned.plain}
+        if precompile and recipe.headers and target.name not in misfits and kept:
+            planned.headers = recipe.headers
+            planned.keys = {path: key for path, key in keys.items() if path not in planned.plain}
+            peers.setdefault((recipe.headers, planned.cold, target.flags) if lend else target.name, []).append(planned)
         sociable = {
             path: found
             for path, found in scans.items()
             if recipe.batch and not found.loner and _REGISTRIES.isdisjoint(found.words)
             if keys[path] not in misfits and path not in shared and path not in needs and path.name not in recipe.apart
         }
+        kin = {path for path in kept if recipe.together and path.name.startswith(recipe.together)}
         waiting = [
             files
-            for same_flags in (() if target.name in chosen and recipe.headers else (kept, *alike))
+            for same_flags in (() if target.name in chosen and recipe.headers else ({*kept} - kin, kin, *alike))
             for files in _group({path: sociable[path] for path in sorted(same_flags) if path in sociable}, recipe.scale)
         ]
         while waiting:
@@ -190,7 +127,20 @@ def plan(
                 name = f"{target.name}-{files[0].stem}-{key_of(files[0].parts[-3:])[:4]}.batch.cc"
                 planned.batches.append(Batch(name, key, {path: scans[path] for path in files}))
         plans.append(planned)
+    for group in peers.values():
+        _share_header(group, by_name)
     return plans
+
+
+def _share_header(group: Sequence[TargetPlan], targets: dict[str, CMakeTarget]) -> None:
+    """The one that needs the fewest targets makes it, so that waiting for it closes no circle."""
+    owner = min(group, key=lambda planned: len(closure(targets, [planned.name])))
+    worth_it = sum(len(targets[planned.name].sources) for planned in group) > 2
+    for planned in group:
+        if not worth_it:
+            planned.headers, planned.keys = (), {}
+        elif planned is not owner:
+            planned.lender = owner.name
 
 
 def _group(scans: dict[Path, Scan], scale: int) -> list[list[Path]]:
@@ -208,7 +158,7 @@ def _group(scans: dict[Path, Scan], scale: int) -> list[list[Path]]:
         else:
             groups.append([path])
             sizes.append(size)
-    return groups
+    return [sorted(group, key=lambda path: scans[path].last) for group in groups]
 
 
 def spared(misfits: Misfits) -> list[str]:
@@ -226,7 +176,7 @@ def blame(plans: Sequence[TargetPlan], failure: Failure, misfits: Misfits) -> Bl
     if target is None:
         key = _SPARED + name
         return Blame({} if key in misfits else {key: 1}, name, failure.output)
-    if file.startswith("cmake_pch") and target.keys:
+    if target.keys and (file.startswith("cmake_pch") or (target.lender and "precompiled" in failure.error)):
         return Blame({name: 1}, f"the precompiled header of {name}", f"{next(iter(target.keys)).as_posix()}^")
     for batch in target.batches:
         if batch.name == file:
@@ -287,7 +237,9 @@ def render(plans: Sequence[TargetPlan], folder: Path, source: Path) -> dict[str,
             script += cmake_call("ortsmith_speed_up", "batch", target.name, folder / name, *target.left_out)
         if target.cold:
             script += cmake_call("ortsmith_speed_up", "cold", target.name, target.cold)
-        if target.headers:
+        if target.lender:
+            script += cmake_call("ortsmith_speed_up", "borrow", target.name, target.lender, *target.plain)
+        elif target.headers:
             name = f"{target.name}.pch.h"
             files[name] = "".join(map(_include_if_there, target.headers))
             script += cmake_call("ortsmith_speed_up", "precompile", target.name, f"{folder.name}/{name}", *target.plain)
@@ -300,7 +252,7 @@ def render(plans: Sequence[TargetPlan], folder: Path, source: Path) -> dict[str,
 
 
 def _include_if_there(header: str) -> str:
-    unless = " && !defined(_WIN32)" if header in _WITH_WINDOWS_H else ""
+    unless = " && !defined(_WIN32)" if header in WITH_WINDOWS_H else ""
     return f"#if __has_include(<{header}>){unless}\n#include <{header}>\n#endif\n"
 
 
