@@ -140,6 +140,14 @@ class TestBuilds:
         assert not re.search(r"FAILED.*(u\d\.cc|cmake_pch)", log())
         assert len(set(re.findall(r"onnxruntime_\w+\.dir/cmake_pch\.hxx\.pch$", log(), re.MULTILINE))) == headers
 
+    def test_a_library_that_cannot_use_a_precompiled_header_is_not_asked_to_lend_one(self):
+        write("source/src/util.cc", "#define _OWN\n#include <vector>\n")
+        append(LISTS, "add_library(onnxruntime_util ${root}/src/util.cc)")
+        append(LISTS, "target_link_libraries(onnxruntime_providers PRIVATE onnxruntime_util)")
+        prefix = build()
+        assert (reported(prefix), without(prefix), "FAILED" in log()) == (CLEAN, None, False)
+        assert "onnxruntime_providers.dir/cmake_pch.hxx.pch" in log()
+
     def test_a_using_directive_reaches_no_other_file_of_its_batch(self):
         opens = "#include <cstdlib>\n#include <algorithm>\nusing namespace std;\nint {}() {{ return min(1, 2); }}\n"
         for name in ("first", "second"):

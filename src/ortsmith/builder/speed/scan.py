@@ -50,7 +50,7 @@ class Scan:
     macros: tuple[str, ...]
     """The macros that it defines or undefines."""
     configures_headers: bool
-    """It sets a macro before an include, so it has to see its headers first-hand."""
+    """It sets a macro before a header that may heed it, so it has to see its headers first-hand."""
     loner: bool
     """It does that, or its braces made no sense."""
     last: bool

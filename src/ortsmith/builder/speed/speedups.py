@@ -102,9 +102,9 @@ def plan(
         keys = {path: key_of(target.name, value) for path, value in hashes.items()}
         scans = {path: scanner.scan(path, value) for path, value in hashes.items()}
         planned.plain += [path for path, found in scans.items() if found.configures_headers or keys[path] in misfits]
-        if precompile and recipe.headers and target.name not in misfits and kept:
-            planned.headers = recipe.headers
-            planned.keys = {path: key for path, key in keys.items() if path not in planned.plain}
+        served = {path: key for path, key in keys.items() if path not in planned.plain}
+        if precompile and recipe.headers and served and target.name not in misfits:
+            planned.headers, planned.keys = recipe.headers, served
             peers.setdefault((recipe.headers, planned.cold, target.flags) if lend else target.name, []).append(planned)
         sociable = {
             path: found
